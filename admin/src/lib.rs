@@ -3,6 +3,7 @@
 //! Every refusal is a JSON [`Refusal`], apart from those of the schema `registry`. The API has no authentication, so it refuses whatever a web
 //! page asks a browser to send.
 
+mod cluster;
 mod jobs;
 mod refusal;
 mod registry;
@@ -14,9 +15,11 @@ use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
+use logmill_broker::Client;
 use logmill_processor::Processor;
 use tokio::net::TcpListener;
 
+pub use cluster::RebalanceRequest;
 pub use jobs::{DeployRequest, Snapshot};
 pub use refusal::Refusal;
 use refusal::Reply;
@@ -25,8 +28,21 @@ pub use transforms::{TransformRequest, Wasm};
 /// The largest request body, which has room for the largest module.
 pub const BODY_BYTES_MAX: usize = 48 << 20;
 
+/// Serves until dropped, for a node that still waits for others. It keeps no connection open.
+pub async fn serve_waiting(listener: TcpListener, client: Client) -> std::io::Result<()> {
+    let waiting =
+        "the node is waiting for the rest of its cluster; `logmill cluster nodes` shows which it reaches";
+    let routes = cluster::routes(client)
+        .fallback(async move || Reply::new(StatusCode::SERVICE_UNAVAILABLE, waiting))
+        .layer(middleware::from_fn(refuse_web_pages))
+        .layer(middleware::map_response(async |response: Response| {
+            ([(header::CONNECTION, "close")], response)
+        }));
+    axum::serve(listener, routes).await
+}
+
 /// Serves until dropped. Call it once the node is ready, since that is what `/readyz` then says.
-pub async fn serve(listener: TcpListener, processor: Processor) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, client: Client, processor: Processor) -> std::io::Result<()> {
     let routes = Router::new()
         .route("/readyz", get(async || "ready\n"))
         .route("/v1/jobs", get(jobs::list).post(jobs::deploy))
@@ -34,10 +50,11 @@ pub async fn serve(listener: TcpListener, processor: Processor) -> std::io::Resu
         .route("/v1/jobs/{name}/plan", get(jobs::explain))
         .route("/v1/jobs/{name}/{action}", post(jobs::act))
         .route("/v1/transforms", post(transforms::deploy))
+        .merge(cluster::routes(client))
         .merge(registry::routes())
         .fallback(async |uri: Uri| {
             let message = format!(
-                "there is nothing at {}; the routes are /readyz, /v1/jobs, /v1/transforms and /subjects",
+                "there is nothing at {}; the routes are /readyz, /v1/cluster, /v1/jobs, /v1/transforms and /subjects",
                 uri.path()
             );
             Reply::new(StatusCode::NOT_FOUND, message)

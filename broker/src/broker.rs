@@ -14,9 +14,12 @@ use tokio::sync::{mpsc, watch};
 
 use crate::catalog::Catalog;
 use crate::clock::{Clock, SystemClock};
+use crate::cluster::Member;
 use crate::driver::{self, Runner, Seeded, Threads};
 use crate::node::Node;
-use crate::shard::{Command, Shard};
+use crate::peer::Network;
+use crate::peer::socket::Sockets;
+use crate::shard::{self, Command, Shard};
 use crate::{Client, Settings, net};
 
 /// Batches from this size on go to the journal from the buffer that the socket filled.
@@ -31,6 +34,25 @@ pub struct Config {
     pub advertise: (String, Option<u16>),
     pub node_id: i32,
     pub settings: Settings,
+    /// Without it the node is a cluster of one.
+    pub peering: Option<Peering>,
+}
+
+/// How a node and the others find each other.
+#[derive(Clone, Debug)]
+pub struct Peering {
+    pub listen: Vec<SocketAddr>,
+    /// The host that other nodes are told to use, and its port if that is not the one listened on.
+    pub advertise: (String, Option<u16>),
+    /// The peer addresses of the founders, as `HOST:PORT`. With none, a new node founds a cluster by itself.
+    pub seeds: Vec<String>,
+}
+
+/// Why a node has stopped without being told to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Failed(String),
+    Decommissioned,
 }
 
 /// A node with no sockets, on a simulated disk. It is reached through its [`Client`].
@@ -59,7 +81,7 @@ pub enum StartError {
 enum Life {
     Starting,
     Serving,
-    Failed(String),
+    Ended(Ending),
     Stopped,
 }
 
@@ -81,7 +103,8 @@ struct Parts {
 }
 
 impl Broker {
-    /// Returns once the node has recovered its data and serves.
+    /// Returns once the node has recovered its data and serves. With [`Config::peering`] it may have to wait for
+    /// other nodes, so it returns at once; await [`ready`](Self::ready).
     pub fn start(config: Config) -> Result<Self, StartError> {
         let (disk, clock) = (Arc::new(RealDisk), Arc::new(SystemClock::default()));
         let parts = Parts { config, disk, clock, random: rand::make_rng(), lend_bytes_min: LEND_BYTES_MIN };
@@ -91,7 +114,14 @@ impl Broker {
     pub fn start_simulated(simulation: Simulation) -> Result<Self, StartError> {
         let Simulation { disk, clock, seed, settings } = simulation;
         let advertise = ("simulated".to_owned(), Some(9092));
-        let config = Config { data_dir: "/data".into(), listen: Vec::new(), advertise, node_id: 1, settings };
+        let config = Config {
+            data_dir: "/data".into(),
+            listen: Vec::new(),
+            advertise,
+            node_id: 1,
+            settings,
+            peering: None,
+        };
         let mut random = SmallRng::seed_from_u64(seed);
         let runner = Seeded { random: SmallRng::from_rng(&mut random), held: Vec::new() };
         Self::launch(
@@ -105,7 +135,7 @@ impl Broker {
         runner: impl FnOnce(mpsc::UnboundedSender<Command>) -> std::io::Result<R>,
     ) -> Result<Self, StartError> {
         let Parts { config, disk, clock, mut random, lend_bytes_min } = parts;
-        let Config { data_dir, listen, advertise: (host, port), node_id, settings } = config;
+        let Config { data_dir, listen, advertise: (host, port), node_id, settings, peering } = config;
         let options = Options {
             data_dir: data_dir.clone(),
             journal_dir: settings.journal_dir.clone().unwrap_or_else(|| data_dir.join("journal")),
@@ -117,50 +147,83 @@ impl Broker {
         };
         let listeners = net::bind(&listen)?;
         let address = listeners.first().map(TcpListener::local_addr).transpose()?;
+        let peer_listeners = net::bind(peering.as_ref().map_or(&[], |peering| &peering.listen))?;
+        let peer_port =
+            peer_listeners.first().map(TcpListener::local_addr).transpose()?.map(|each| each.port());
         let opened = Storage::open(disk.clone(), &options)?;
 
         let (commands, inbox) = mpsc::unbounded_channel();
         let runner = runner(commands.clone())?;
+        let (id, port) =
+            (NodeId(node_id), port.or(address.map(|address| address.port())).unwrap_or_default());
+        let (settings, catalog, sockets) =
+            (Arc::new(settings), Arc::new(Catalog::new(id)), Sockets::new(commands.clone()));
+        let peer_address = peering.as_ref().map(|Peering { advertise: (host, port), .. }| {
+            net::address(host, port.or(peer_port).unwrap_or_default())
+        });
+        let rack = settings.broker_rack.clone();
+        let member =
+            Member { node_id: id, host: host.clone(), port, peer_address, rack, ..Member::default() };
+        let (waits, edge_random) = (peering.is_none(), SmallRng::from_rng(&mut random));
+        let shard = Shard::open(shard::Parts {
+            member,
+            settings: settings.clone(),
+            catalog: catalog.clone(),
+            random,
+            opened,
+            network: peering.map(|peering| (Box::new(sockets.clone()) as Box<dyn Network>, peering.seeds)),
+            now: clock.now(),
+        });
+        let shard = shard.map_err(StartError::Failed)?;
         let node = Arc::new(Node {
-            id: NodeId(node_id),
+            id,
+            member: shard.member(),
             host,
-            port: port.or(address.map(|address| address.port())).unwrap_or_default(),
-            settings: Arc::new(settings),
-            catalog: Arc::new(Catalog::new(NodeId(node_id))),
+            port,
+            settings,
+            catalog,
             clock,
             disk,
             data_dir,
             commands,
-            random: Mutex::new(SmallRng::from_rng(&mut random)),
+            random: Mutex::new(edge_random),
             producer_ids: Default::default(),
+            services: Default::default(),
         });
-        let shard = Shard::open(
-            node.id,
-            node.settings.clone(),
-            node.catalog.clone(),
-            random,
-            opened,
-            node.clock.now(),
-        );
-        let shard = shard.map_err(StartError::Failed)?;
 
         let (announce, life) = watch::channel(Life::Starting);
         let runtime = driver::runtime()?;
         let edge = node.clone();
         let thread = std::thread::Builder::new().name("shard".to_owned()).spawn(move || {
+            peer_listeners
+                .into_iter()
+                .for_each(|listener| drop(runtime.spawn(sockets.clone().accept(listener))));
             let ready = || {
                 tokio::spawn(net::serve(listeners, edge.clone()));
                 announce.send_replace(Life::Serving);
             };
-            let outcome = runtime.block_on(driver::drive(shard, inbox, runner, &*edge.clock, ready));
+            let outcome = runtime.block_on(driver::drive(shard, inbox, runner, &edge, ready));
             drop(runtime);
-            announce.send_replace(outcome.map_or_else(Life::Failed, |()| Life::Stopped));
+            edge.services.clear();
+            announce.send_replace(match outcome {
+                Ok(false) => Life::Stopped,
+                Ok(true) => Life::Ended(Ending::Decommissioned),
+                Err(cause) => Life::Ended(Ending::Failed(cause)),
+            });
         })?;
 
         let broker = Self { node, address, life, thread: Some(thread) };
-        match crate::client::block_on(broker.life_after(&[Life::Starting])) {
-            Life::Failed(cause) => Err(StartError::Failed(cause)),
+        match waits.then(|| crate::client::block_on(broker.ready())) {
+            Some(Err(Ending::Failed(cause))) => Err(StartError::Failed(cause)),
             _ => Ok(broker),
+        }
+    }
+
+    /// Resolves once the node serves.
+    pub async fn ready(&self) -> Result<(), Ending> {
+        match self.life_after(&[Life::Starting]).await {
+            Life::Ended(ending) => Err(ending),
+            _ => Ok(()),
         }
     }
 
@@ -173,19 +236,20 @@ impl Broker {
         self.address
     }
 
-    /// Resolves with the cause if the node stops by itself, as it does when the disk fails.
-    pub async fn failure(&self) -> String {
+    /// Resolves if the node stops by itself, as it does when the disk fails.
+    pub async fn ending(&self) -> Ending {
         match self.life_after(&[Life::Starting, Life::Serving, Life::Stopped]).await {
-            Life::Failed(cause) => cause,
+            Life::Ended(ending) => ending,
             _ => unreachable!("no other state ends the wait"),
         }
     }
 
-    /// Finishes the writes under way and takes a checkpoint. An error is the cause of an earlier failure.
+    /// Hands leaderships over, finishes the writes under way and takes a checkpoint. An error is the cause of
+    /// an earlier failure.
     pub fn stop(mut self) -> Result<(), String> {
         self.join();
         match crate::client::block_on(self.life_after(&[Life::Starting, Life::Serving])) {
-            Life::Failed(cause) => Err(cause),
+            Life::Ended(Ending::Failed(cause)) => Err(cause),
             _ => Ok(()),
         }
     }
@@ -193,7 +257,7 @@ impl Broker {
     async fn life_after(&self, passing: &[Life]) -> Life {
         let mut life = self.life.clone();
         let next = life.wait_for(|life| !passing.contains(life)).await.map(|life| life.clone());
-        next.unwrap_or_else(|_| Life::Failed("the broker broke an invariant".to_owned()))
+        next.unwrap_or_else(|_| Life::Ended(Ending::Failed("the broker broke an invariant".to_owned())))
     }
 
     fn join(&mut self) {

@@ -1,5 +1,6 @@
 //! Drives the shard: feeds it commands and the time, and has its tasks run.
 
+use std::sync::Arc;
 use std::sync::mpsc as blocking;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use rand::rngs::SmallRng;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 
-use crate::clock::Clock;
+use crate::errand;
+use crate::node::Node;
 use crate::shard::{Command, Failure, Lane, Shard, Task};
 
 /// So that one sync does not wait for ever more commands to be taken in.
@@ -43,20 +45,26 @@ pub(crate) trait Runner {
     }
 }
 
-/// Returns when the shard has stopped or failed. `ready` is called once, when it first serves.
+/// Returns when the shard has stopped or failed, and says whether the node has left its cluster.
+/// `ready` is called once, when it first serves.
 pub(crate) async fn drive<R: Runner>(
     mut shard: Shard,
     mut commands: UnboundedReceiver<Command>,
     // After the shard, so that it is dropped before it.
     mut runner: R,
-    clock: &dyn Clock,
+    node: &Arc<Node>,
     ready: impl FnOnce(),
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
+    let clock = &*node.clock;
     let (mut ready, mut round) = (Some(ready), Vec::new());
     let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
     let mut timer_ms = 0;
     loop {
         shard.settle()?.for_each(|task| runner.start(task));
+        for incoming in shard.take_incoming() {
+            let (answer, commands) = (errand::serve(node, &incoming.body), node.commands.clone());
+            tokio::spawn(async move { drop(commands.send(incoming.answer(answer.await))) });
+        }
         if let Some(done) = runner.step(shard.is_stuck()) {
             shard.handle(done)?;
             continue;
@@ -65,7 +73,7 @@ pub(crate) async fn drive<R: Runner>(
             ready();
         }
         if shard.has_stopped() {
-            return Ok(());
+            return Ok(shard.has_left());
         }
         // A timer that rings early costs little, and moving it for every command would cost more.
         if timer.is_elapsed() || shard.deadline_ms() < timer_ms {

@@ -12,11 +12,13 @@ use uuid::Uuid;
 
 use crate::catalog::{Catalog, Topic};
 use crate::clock::Clock;
-use crate::controller::{self, Applied, Refusal};
+use crate::cluster::MemberId;
+use crate::controller::{self, Applied, Layout, Refusal};
 use crate::coordinator::machine::{Claim, Reply};
 use crate::coordinator::{self, Coordinator, group, transaction};
+use crate::errand::{self, Numbered, PATIENCE_MS};
 use crate::settings::{Overrides, Settings};
-use crate::shard::{Command, Coordination, Shard};
+use crate::shard::{Command, Coordination, IN_DOUBT, Shard, Wait};
 
 /// The answer to a request that the shard dropped because the node is stopping.
 pub(crate) const STOPPING: ErrorCode = ErrorCode::NotLeaderOrFollower;
@@ -25,6 +27,7 @@ const INTERNAL_DELETE_RETENTION_MS: u64 = 60_000;
 
 pub(crate) struct Node {
     pub id: NodeId,
+    pub member: MemberId,
     /// With `port`, where clients are told to connect.
     pub host: String,
     pub port: u16,
@@ -37,6 +40,7 @@ pub(crate) struct Node {
     pub commands: mpsc::UnboundedSender<Command>,
     pub random: Mutex<SmallRng>,
     pub producer_ids: tokio::sync::Mutex<Range<i64>>,
+    pub services: errand::Services,
 }
 
 /// Never one whose base 64 starts with a dash, which Kafka's tools would take for a flag.
@@ -69,13 +73,88 @@ impl Node {
         answer.await.map_err(|_| STOPPING)
     }
 
-    /// Returns once the command is committed and applied, and any new partition has its leader.
-    pub async fn control(&self, command: controller::Command) -> Result<Applied, Refusal> {
-        let stopping = |_| Refusal::new(ErrorCode::RequestTimedOut, "the node is stopping");
-        self.send(|reply| Command::Control(command, reply)).await.map_err(stopping)?
+    /// Waits until the catalog shows something, and says whether it did within `wait_ms`.
+    pub async fn until(
+        &self,
+        wait_ms: u64,
+        until: impl Fn(&Catalog) -> bool + Send + 'static,
+    ) -> Result<bool, ErrorCode> {
+        let until = Box::new(until);
+        self.send(|reply| Command::Wait(Wait { syncs: false, until, wait_ms, reply }))
+            .await
+            .map_err(|_| STOPPING)
     }
 
-    pub async fn next_producer_id(&self) -> Result<ProducerId, ErrorCode> {
+    /// Returns once the catalog holds all that was committed before the call.
+    pub async fn sync(&self) -> Result<(), ErrorCode> {
+        self.sync_within(PATIENCE_MS).await
+    }
+
+    pub async fn sync_within(&self, wait_ms: u64) -> Result<(), ErrorCode> {
+        if self.catalog.cluster().is_one_node() {
+            return Ok(());
+        }
+        let synced =
+            self.send(|reply| Command::Wait(Wait { syncs: true, until: Box::new(|_| true), wait_ms, reply }));
+        synced.await.map_err(|_| STOPPING)?.then_some(()).ok_or(ErrorCode::RequestTimedOut)
+    }
+
+    /// Resolves once this node is known to have led the partition at some moment after the call. What it holds
+    /// is then no older than what any other leader has shown.
+    pub fn confirm(&self, partition: PartitionId) -> impl Future<Output = Result<(), ErrorCode>> + use<> {
+        let is_needed = !self.catalog.cluster().is_one_node();
+        let answer = is_needed.then(|| self.send(|reply| Command::Confirm(partition, reply)));
+        async {
+            match answer {
+                Some(answer) => answer.await.map_err(|_| STOPPING)?,
+                None => Ok(()),
+            }
+        }
+    }
+
+    /// Returns once the command is committed, and this node's catalog shows it.
+    pub async fn control(self: &Arc<Self>, command: controller::Command) -> Result<Applied, Refusal> {
+        let timed_out = |why| Refusal::new(ErrorCode::RequestTimedOut, why);
+        let stopping = |_| timed_out("the node is stopping");
+        let deadline_ms = self.clock.now().steady_ms + PATIENCE_MS;
+        loop {
+            let outcome = match self.catalog.cluster().controller {
+                Some(leader) => self.errand(leader, None, errand::Control(command.clone())).await,
+                None => Err(ErrorCode::NotController),
+            };
+            match outcome {
+                Ok((outcome, index)) => {
+                    self.until(PATIENCE_MS, move |catalog| catalog.applied() >= index)
+                        .await
+                        .map_err(stopping)?;
+                    return outcome;
+                }
+                Err(ErrorCode::RequestTimedOut | IN_DOUBT) => {
+                    return Err(timed_out(
+                        "the controller stopped or moved; the change may have been made or not",
+                    ));
+                }
+                Err(_) if self.may_retry(deadline_ms) => self.pause().await.map_err(stopping)?,
+                Err(_) => {
+                    return Err(timed_out(
+                        "the cluster has no controller, since most of its voters are down",
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Has the coordinator of `key` do it, wherever that is.
+    pub async fn at_coordinator<E: Numbered + Clone>(
+        self: &Arc<Self>,
+        kind: Coordinator,
+        key: &str,
+        errand: E,
+    ) -> Result<E::Answer, ErrorCode> {
+        self.at_leader(self.coordinator_partition(kind, key).await?, errand).await
+    }
+
+    pub async fn next_producer_id(self: &Arc<Self>) -> Result<ProducerId, ErrorCode> {
         let mut block = self.producer_ids.lock().await;
         loop {
             if let Some(id) = block.next() {
@@ -89,18 +168,22 @@ impl Node {
     }
 
     /// Creates the coordinator's topic on first use.
-    pub async fn coordinator_topic(&self, kind: Coordinator) -> Result<Arc<Topic>, ErrorCode> {
+    pub async fn coordinator_topic(self: &Arc<Self>, kind: Coordinator) -> Result<Arc<Topic>, ErrorCode> {
         if self.catalog.topic(kind.topic_name()).is_none() {
             let settings = &self.settings;
-            let (partitions, segment_bytes) = match kind {
-                Coordinator::Group => {
-                    (settings.offsets_topic_num_partitions, settings.offsets_topic_segment_bytes)
-                }
+            let (partitions, segment_bytes, factor) = match kind {
+                Coordinator::Group => (
+                    settings.offsets_topic_num_partitions,
+                    settings.offsets_topic_segment_bytes,
+                    "offsets.topic.replication.factor",
+                ),
                 Coordinator::Transaction => (
                     settings.transaction_state_log_num_partitions,
                     settings.transaction_state_log_segment_bytes,
+                    "transaction.state.log.replication.factor",
                 ),
             };
+            let layout = Layout::Counted { partitions, replicas: settings.replicas(factor) };
             let overrides = Overrides::from([
                 ("cleanup.policy".to_owned(), "compact".to_owned()),
                 ("compression.type".to_owned(), "producer".to_owned()),
@@ -108,13 +191,13 @@ impl Node {
                 ("segment.bytes".to_owned(), segment_bytes.to_string()),
             ]);
             // Losing a race to create it is as good as winning.
-            drop(controller::create_topic(self, kind.topic_name(), Some(partitions), overrides).await);
+            drop(controller::create_topic(self, kind.topic_name(), layout, overrides).await);
         }
         self.catalog.topic(kind.topic_name()).ok_or(ErrorCode::CoordinatorNotAvailable)
     }
 
     pub async fn coordinator_partition(
-        &self,
+        self: &Arc<Self>,
         kind: Coordinator,
         key: &str,
     ) -> Result<PartitionId, ErrorCode> {
@@ -122,7 +205,7 @@ impl Node {
     }
 
     pub async fn ask_group<T>(
-        &self,
+        self: &Arc<Self>,
         group_id: &str,
         request: impl FnOnce(Reply<T>) -> group::Request,
     ) -> Result<T, ErrorCode> {
@@ -132,7 +215,7 @@ impl Node {
 
     /// The request reaches the group only if the claim's coordinator admits it.
     pub async fn ask_group_in_transaction<T>(
-        &self,
+        self: &Arc<Self>,
         group_id: &str,
         claim: Claim,
         request: impl FnOnce(Reply<T>) -> group::Request,
@@ -154,7 +237,7 @@ impl Node {
     }
 
     pub async fn ask_transaction<T>(
-        &self,
+        self: &Arc<Self>,
         transactional_id: &str,
         request: impl FnOnce(Reply<T>) -> transaction::Request,
     ) -> Result<T, ErrorCode> {
@@ -169,15 +252,19 @@ impl Node {
         self.ask_all(Coordinator::Transaction, move |reply| Coordination::Transaction(request(reply))).await
     }
 
-    async fn ask<T>(
+    pub async fn ask<T>(
         &self,
         partition: PartitionId,
         request: impl FnOnce(Reply<T>) -> Coordination,
     ) -> Result<T, ErrorCode> {
         let answer = self.send(|reply| Command::Coordinate(partition, request(reply)));
-        answer.await.map_err(|_| ErrorCode::CoordinatorNotAvailable)
+        let elsewhere = || self.catalog.leader(partition).is_some_and(|leader| leader.member != self.member);
+        answer.await.map_err(|_| {
+            if elsewhere() { ErrorCode::NotCoordinator } else { ErrorCode::CoordinatorNotAvailable }
+        })
     }
 
+    /// Those that are on this node. Clients ask every node.
     async fn ask_all<T>(
         &self,
         kind: Coordinator,
@@ -185,9 +272,9 @@ impl Node {
     ) -> Result<Vec<T>, ErrorCode> {
         let Some(topic) = self.catalog.topic(kind.topic_name()) else { return Ok(Vec::new()) };
         let asked: Vec<_> = (0..topic.partitions)
-            .map(|index| {
-                self.send(|reply| Command::Coordinate(PartitionId { topic: topic.id, index }, request(reply)))
-            })
+            .map(|index| PartitionId { topic: topic.id, index })
+            .filter(|id| self.catalog.leader(*id).is_some_and(|leader| leader.member == self.member))
+            .map(|id| self.send(|reply| Command::Coordinate(id, request(reply))))
             .collect();
         let mut answers = Vec::new();
         for answer in asked {

@@ -43,6 +43,9 @@ pub(crate) async fn fetch(
     fetch: Fetch,
 ) -> Result<Vec<Result<PartitionData, ErrorCode>>, ErrorCode> {
     let committed_only = fetch.committed_only;
+    let is_one_node = node.catalog.cluster().is_one_node();
+    let ids =
+        Vec::from_iter(fetch.partitions.iter().filter(|_| !is_one_node).map(|(from, _)| from.partition));
     let found = node.send(|reply| Command::Fetch(fetch, reply)).await.map_err(|_| STOPPING)?;
     let (mut outcomes, mut reading) = (Vec::with_capacity(found.len()), Vec::new());
     for outcome in found {
@@ -59,6 +62,12 @@ pub(crate) async fn fetch(
                 *outcome = read_again(node, &cold, committed_only).await;
             }
             ((read, _), outcome) => *outcome = read.map_err(storage_error).and(outcome.clone()),
+        }
+    }
+    // Only a deposed leader lacks an offset that a later one has served, and its reader must not start afresh.
+    for (id, outcome) in ids.into_iter().zip(&mut outcomes) {
+        if matches!(outcome, Err(ErrorCode::OffsetOutOfRange)) {
+            *outcome = node.confirm(id).await.and(Err(ErrorCode::OffsetOutOfRange));
         }
     }
     Ok(outcomes)

@@ -3,6 +3,7 @@
 //! A command that fails prints one line on standard error, and exits with 2 for bad usage or else 1.
 
 mod address;
+mod cluster;
 mod group;
 mod job;
 mod kafka;
@@ -35,7 +36,7 @@ enum Command {
     Start(node::Flags),
     /// Run a node in a scratch folder, with sensor readings and an example job
     #[command(mut_arg("data_dir", |flag| flag.env(None).help("Keep the data in this folder")))]
-    Demo(node::Flags),
+    Demo(node::demo::DemoFlags),
     /// Deploy and inspect SQL jobs
     Job(Admin<job::Command>),
     /// Build, deploy and inspect WebAssembly transforms
@@ -46,6 +47,8 @@ enum Command {
     Group(Admin<group::Command>),
     /// Inspect and abort transactions
     Txn(Admin<txn::Command>),
+    /// Inspect the nodes, and move replicas between them
+    Cluster(Admin<cluster::Command>),
 }
 
 #[derive(clap::Args)]
@@ -59,12 +62,13 @@ struct Admin<C: clap::Subcommand> {
 fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Start(flags)) => node::start(&flags),
-        Ok(Command::Demo(flags)) => node::demo::run(&flags),
+        Ok(Command::Demo(flags)) => node::demo::run(flags),
         Ok(Command::Job(admin)) => job::run(admin.command, &admin.target),
         Ok(Command::Transform(admin)) => transform::run(admin.command, &admin.target),
         Ok(Command::Topic(admin)) => topic::run(admin.command, &admin.target),
         Ok(Command::Group(admin)) => group::run(admin.command, &admin.target),
         Ok(Command::Txn(admin)) => txn::run(admin.command, &admin.target),
+        Ok(Command::Cluster(admin)) => cluster::run(admin.command, &admin.target),
         Err(misuse) => return explain(&misuse),
     };
     match outcome {

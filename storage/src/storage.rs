@@ -1,5 +1,6 @@
 //! The front of the crate: ties the journal, the logs and checkpoints together.
 
+mod copy;
 mod draft;
 
 use std::path::PathBuf;
@@ -16,7 +17,7 @@ use crate::cache::Cache;
 use crate::disk::{self, Access, Disk};
 use crate::journal::{self, FrameWrite, Journal, Writer};
 use crate::layout::Files;
-use crate::manifest::{LogMeta, Manifest};
+use crate::manifest::Manifest;
 use crate::{Error, FrameSequence, JournalEntry, Log, Read, ReadLimits, Result, Roll, StableMap, TimeLookup};
 
 /// With more than this waiting to be written to segments, the journal takes no frame.
@@ -170,8 +171,7 @@ impl Storage {
 
     /// Adds a committed batch, which the journal already holds, and returns it as stored.
     pub fn append(&mut self, partition: PartitionId, batch: &[u8], stamp: &Stamp, roll: Roll) -> Batch<'_> {
-        let empty = || Log::open(&LogMeta { partition, end_offset: Offset(0), segments: Vec::new() });
-        self.logs.entry(partition).or_insert_with(empty).append(
+        self.logs.entry(partition).or_insert_with(|| Log::empty(partition, Offset(0))).append(
             batch,
             stamp,
             roll,
@@ -201,7 +201,7 @@ impl Storage {
 
     pub fn delete_topic(&mut self, topic: TopicId, partitions: i32) {
         for index in 0..partitions {
-            self.offers.forget(PartitionId { topic, index });
+            drop(self.offers.forget(PartitionId { topic, index }));
             if let Some(mut log) = self.logs.remove(&PartitionId { topic, index }) {
                 log.chunks().iter().for_each(|chunk| self.cache.forget(chunk));
             }
@@ -251,6 +251,11 @@ impl Storage {
     /// Whether the next frame has begun to gather, and is still small.
     pub fn has_small_frame(&self) -> bool {
         (1..SMALL_FRAME_BYTES).contains(&self.journal.gathered_bytes())
+    }
+
+    /// What waits for the next frame.
+    pub fn gathered_bytes(&self) -> usize {
+        self.journal.gathered_bytes()
     }
 
     /// The lane's next job, if it has work and is free.

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use logmill_protocol::ids::NodeId;
 use logmill_protocol::messages::BrokerId;
 use logmill_protocol::{ErrorCode, StrBytes, wire_text};
 
+use crate::catalog::{Cluster, Place};
+use crate::cluster::{Holders, Member};
 use crate::controller::Refusal;
 use crate::node::Node;
 
@@ -45,11 +48,73 @@ pub(super) fn once_each<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<
     distinct
 }
 
-/// Checks the replicas that a client chose for one partition.
-pub(super) fn check_replicas(node: &Node, replicas: &[BrokerId]) -> Result<(), Refusal> {
-    if replicas != [BrokerId(node.id.0)] {
-        let fault = format!("a partition's replicas must be exactly the cluster's one node, {}", node.id);
-        return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, fault));
+/// The members behind the replicas that a client chose for one partition.
+pub(super) fn holders(node: &Node, replicas: &[BrokerId]) -> Result<Holders, Refusal> {
+    let (cluster, mut holders) = (node.catalog.cluster(), Holders::new());
+    let refusal = |fault: String| Refusal::new(ErrorCode::InvalidReplicaAssignment, fault);
+    for BrokerId(id) in replicas {
+        let member = cluster.active().find(|member| member.node_id == NodeId(*id));
+        let member = member.ok_or_else(|| refusal(format!("there is no node {id} that takes replicas")))?.id;
+        if holders.contains(&member) {
+            return Err(refusal(format!("node {id} is named twice among a partition's replicas")));
+        }
+        holders.push(member);
     }
-    Ok(())
+    if holders.is_empty() {
+        Err(refusal("a partition needs at least one replica".to_owned()))
+    } else {
+        Ok(holders)
+    }
+}
+
+/// Likewise for several partitions, each of which must have `count` replicas.
+pub(super) fn all_holders<'a>(
+    node: &Node,
+    partitions: impl Iterator<Item = &'a Vec<BrokerId>>,
+    mut count: Option<usize>,
+) -> Result<Vec<Holders>, Refusal> {
+    let check =
+        |replicas: &Vec<BrokerId>| match (holders(node, replicas)?, *count.get_or_insert(replicas.len())) {
+            (holders, count) if holders.len() == count => Ok(holders),
+            (_, count) => Err(Refusal::new(
+                ErrorCode::InvalidReplicaAssignment,
+                format!("each partition of this topic needs {count} replicas"),
+            )),
+        };
+    partitions.map(check).collect()
+}
+
+/// The nodes that clients can connect to, by id.
+pub(super) fn brokers(cluster: &Cluster) -> Vec<&Member> {
+    let mut brokers = Vec::from_iter(cluster.present().filter(|member| cluster.is_up(member.id)));
+    brokers.sort_by_key(|member| member.node_id);
+    brokers
+}
+
+/// Any node takes the controller's requests, so without a controller that is up this one stands in.
+pub(super) fn controller(node: &Node, cluster: &Cluster) -> BrokerId {
+    BrokerId(cluster.controller.filter(|id| cluster.is_up(*id)).map_or(node.id, |id| cluster.node_id(id)).0)
+}
+
+/// A partition's place in Kafka's terms.
+pub(super) struct Whereabouts {
+    pub leader: Option<BrokerId>,
+    pub replicas: Vec<BrokerId>,
+    pub in_sync: Vec<BrokerId>,
+    pub offline: Vec<BrokerId>,
+}
+
+impl Whereabouts {
+    pub fn of(place: &Place, cluster: &Cluster) -> Self {
+        let members = || place.placement.all().map(|replica| replica.member());
+        Self {
+            leader: place
+                .leader
+                .filter(|id| cluster.member(*id).is_some())
+                .map(|id| BrokerId(cluster.node_id(id).0)),
+            replicas: cluster.node_ids(members()),
+            in_sync: cluster.node_ids(members().filter(|member| place.in_sync.contains(member))),
+            offline: cluster.node_ids(members().filter(|member| !cluster.is_up(*member))),
+        }
+    }
 }

@@ -15,6 +15,7 @@ use crate::settings::topic::Edit;
 
 impl Api for AlterConfigsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> AlterConfigsResponse {
         let edit =

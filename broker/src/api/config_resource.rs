@@ -1,8 +1,10 @@
 //! The things that have settings, as the requests that describe and alter them name them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use logmill_protocol::StrBytes;
+use logmill_protocol::ids::NodeId;
 
 use super::admin::invalid_request;
 use crate::controller::{Command, Refusal, rules};
@@ -39,8 +41,12 @@ pub(super) fn required(value: Option<&StrBytes>) -> Result<String, Refusal> {
 pub(super) fn scope(node: &Node, kind: i8, name: &str) -> Result<Scope, Refusal> {
     let fault = match kind {
         BROKER if name.is_empty() => return Ok(Scope::Cluster),
-        BROKER if name.parse() == Ok(node.id.0) => return Ok(Scope::Node(node.id)),
-        BROKER => format!("this is node {}, and it has no other's settings", node.id),
+        BROKER => {
+            match name.parse().ok().and_then(|id| Some(node.catalog.cluster().named(NodeId(id))?.node_id)) {
+                Some(id) => return Ok(Scope::Node(id)),
+                None => "there is no node with this id".to_owned(),
+            }
+        }
         GROUP if check_group_id(name).is_ok() => return Ok(Scope::Group(name.to_owned())),
         GROUP => "a group's name is empty or too long".to_owned(),
         BROKER_LOGGER => "loggers have no settings".to_owned(),
@@ -51,7 +57,11 @@ pub(super) fn scope(node: &Node, kind: i8, name: &str) -> Result<Scope, Refusal>
 }
 
 /// The outcome of each alteration, in order. Each is applied whole or not at all.
-pub(super) async fn alter_all(node: &Node, all: Vec<Alteration>, manner: Manner) -> Vec<Result<(), Refusal>> {
+pub(super) async fn alter_all(
+    node: &Arc<Node>,
+    all: Vec<Alteration>,
+    manner: Manner,
+) -> Vec<Result<(), Refusal>> {
     let mut mentions = BTreeMap::<_, usize>::new();
     for each in &all {
         *mentions.entry((each.kind, each.name.clone())).or_default() += 1;
@@ -66,7 +76,7 @@ pub(super) async fn alter_all(node: &Node, all: Vec<Alteration>, manner: Manner)
     outcomes
 }
 
-async fn alter(node: &Node, alteration: Alteration, manner: Manner) -> Result<(), Refusal> {
+async fn alter(node: &Arc<Node>, alteration: Alteration, manner: Manner) -> Result<(), Refusal> {
     let mut edits = BTreeMap::new();
     for (name, edit) in alteration.edits {
         if edits.insert(name.to_string(), edit?).is_some() {
@@ -80,7 +90,7 @@ async fn alter(node: &Node, alteration: Alteration, manner: Manner) -> Result<()
 }
 
 async fn alter_scope(
-    node: &Node,
+    node: &Arc<Node>,
     scope: Scope,
     edits: BTreeMap<String, Edit>,
     Manner { from_scratch, validate_only }: Manner,
@@ -96,7 +106,7 @@ async fn alter_scope(
 }
 
 async fn alter_topic(
-    node: &Node,
+    node: &Arc<Node>,
     name: &str,
     edits: BTreeMap<String, Edit>,
     Manner { from_scratch, validate_only }: Manner,

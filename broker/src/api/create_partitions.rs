@@ -3,19 +3,21 @@
 //! Departure: the internal topics cannot grow, since that would move keys between coordinators.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use logmill_protocol::ErrorCode;
 use logmill_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use logmill_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use logmill_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use super::admin::{check_replicas, once_each, verdict};
+use super::admin::{all_holders, once_each, verdict};
 use super::{Api, Call};
-use crate::controller::{Command, Refusal, rules};
+use crate::controller::{Refusal, grow_topic, rules};
 use crate::node::Node;
 
 impl Api for CreatePartitionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=3;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> CreatePartitionsResponse {
         let mut results = Vec::new();
@@ -31,9 +33,10 @@ impl Api for CreatePartitionsRequest {
     }
 }
 
-async fn grow(node: &Node, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+async fn grow(node: &Arc<Node>, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
     let topic = rules::existing(&node.catalog, &asked.name)?;
     rules::check_growth(&node.catalog, &topic, asked.count)?;
+    let mut assigned = None;
     if let Some(assignments) = &asked.assignments {
         let added = (asked.count - topic.partitions) as usize;
         if assignments.len() != added {
@@ -41,10 +44,12 @@ async fn grow(node: &Node, asked: &CreatePartitionsTopic, validate_only: bool) -
                 format!("{added} partitions are added, but {} are assigned replicas", assignments.len());
             return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, fault));
         }
-        assignments.iter().try_for_each(|each| check_replicas(node, &each.broker_ids))?;
+        let count =
+            topic.partition(0).and_then(|id| node.catalog.place(id, |place| place.placement.replicas.len()));
+        assigned = Some(all_holders(node, assignments.iter().map(|each| &each.broker_ids), count)?);
     }
     if !validate_only {
-        node.control(Command::GrowTopic { id: topic.id, partitions: asked.count }).await?;
+        grow_topic(node, &topic, asked.count, assigned).await?;
     }
     Ok(())
 }

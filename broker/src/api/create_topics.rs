@@ -12,10 +12,10 @@ use logmill_protocol::messages::create_topics_request::CreatableTopic;
 use logmill_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use logmill_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use super::admin::{check_replicas, invalid_request, once_each, verdict};
+use super::admin::{all_holders, invalid_request, once_each, verdict};
 use super::{Api, Call};
 use crate::catalog::{self, Topic};
-use crate::controller::{Refusal, create_topic, rules};
+use crate::controller::{Layout, Refusal, create_topic, rules};
 use crate::node::Node;
 use crate::settings::{Overrides, topic};
 
@@ -25,11 +25,12 @@ const FIRST_WITH_SETTINGS: i16 = 5;
 
 impl Api for CreateTopicsRequest {
     const SERVED: RangeInclusive<i16> = 2..=7;
+    const SYNCS: bool = true;
     /// The answer lists every setting of every topic, so it is a few hundred times the request.
     const BYTES_MAX: usize = 1 << 20;
 
     async fn serve(self, call: &Call) -> CreateTopicsResponse {
-        let node = &*call.node;
+        let node = &call.node;
         let mut results = Vec::new();
         for (asked, unique) in once_each(self.topics, |topic| topic.name.clone()) {
             let outcome = match unique {
@@ -42,10 +43,10 @@ impl Api for CreateTopicsRequest {
                 .with_error_code(code)
                 .with_error_message(message);
             results.push(match outcome {
-                Ok(topic) if call.version >= FIRST_WITH_SETTINGS => result
+                Ok((topic, replicas)) if call.version >= FIRST_WITH_SETTINGS => result
                     .with_topic_id(topic.id.0)
                     .with_num_partitions(topic.partitions)
-                    .with_replication_factor(node.settings.default_replication_factor as i16)
+                    .with_replication_factor(replicas as i16)
                     .with_configs(Some(settings(node, &topic))),
                 _ => result,
             });
@@ -54,27 +55,29 @@ impl Api for CreateTopicsRequest {
     }
 }
 
-async fn create(node: &Node, asked: &CreatableTopic, validate_only: bool) -> Result<Arc<Topic>, Refusal> {
+/// With the number of its replicas.
+async fn create(
+    node: &Arc<Node>,
+    asked: &CreatableTopic,
+    validate_only: bool,
+) -> Result<(Arc<Topic>, usize), Refusal> {
     let name = asked.name.as_str();
     rules::check_new_name(&node.catalog, name)?;
     if catalog::is_internal(name) {
         return Err(invalid_request(format!("the internal topic '{name}' is created on its first use")));
     }
     let overrides = topic::check(&overrides(asked)?)?;
-    let partitions =
-        if asked.assignments.is_empty() { counted(node, asked)? } else { assigned(node, asked)? };
-    if validate_only {
-        let overrides = rules::check_creation(&node.catalog, name, partitions, &overrides)?;
-        let id = TopicId(node.random_uuid());
-        return Ok(Arc::new(Topic::new(
-            name,
-            id,
-            partitions,
-            overrides,
-            &node.catalog.settings(&node.settings),
-        )));
-    }
-    create_topic(node, name, Some(partitions), overrides).await
+    let layout = if asked.assignments.is_empty() { counted(node, asked)? } else { assigned(node, asked)? };
+    // Kafka finds that there are too few nodes only after it has accepted the count.
+    let overrides = rules::check_creation(&node.catalog, name, layout.partitions(), &overrides)?;
+    let replicas = layout.replicas(node)?;
+    let topic = if validate_only {
+        let (id, settings) = (TopicId(node.random_uuid()), node.catalog.settings(&node.settings));
+        Arc::new(Topic::new(name, id, layout.partitions(), overrides, &settings))
+    } else {
+        create_topic(node, name, layout, overrides).await?
+    };
+    Ok((topic, replicas))
 }
 
 fn overrides(asked: &CreatableTopic) -> Result<Overrides, Refusal> {
@@ -86,39 +89,33 @@ fn overrides(asked: &CreatableTopic) -> Result<Overrides, Refusal> {
 }
 
 /// The partitions of a topic that leaves placement to the broker.
-fn counted(node: &Node, asked: &CreatableTopic) -> Result<i32, Refusal> {
-    let partitions = if asked.num_partitions == i32::from(DEFAULT) {
-        node.settings.num_partitions
-    } else {
-        asked.num_partitions
-    };
+fn counted(node: &Node, asked: &CreatableTopic) -> Result<Layout, Refusal> {
+    let usual = Layout::usual(node, Some(asked.num_partitions).filter(|count| *count != i32::from(DEFAULT)));
     match asked.replication_factor {
-        DEFAULT | 1 => Ok(partitions),
-        // Kafka finds that there are too few nodes only after it has accepted the count.
-        2.. if partitions < 1 => Ok(partitions),
+        DEFAULT => Ok(usual),
+        factor @ 1.. => Ok(Layout::Counted { partitions: usual.partitions(), replicas: Some(factor as u16) }),
         factor => Err(Refusal::new(
             ErrorCode::InvalidReplicationFactor,
-            format!("the replication factor must be 1 or -1 in a cluster of one node, not {factor}"),
+            format!("the replication factor must be at least 1, or -1, not {factor}"),
         )),
     }
 }
 
 /// The partitions of a topic that names the replicas of each.
-fn assigned(node: &Node, asked: &CreatableTopic) -> Result<i32, Refusal> {
+fn assigned(node: &Node, asked: &CreatableTopic) -> Result<Layout, Refusal> {
     if asked.replication_factor != DEFAULT || asked.num_partitions != i32::from(DEFAULT) {
         return Err(invalid_request(
             "with assigned replicas, partition count and replication factor must be -1",
         ));
     }
-    asked.assignments.iter().try_for_each(|each| check_replicas(node, &each.broker_ids))?;
-    let mut indexes = Vec::from_iter(asked.assignments.iter().map(|each| each.partition_index));
-    indexes.sort_unstable();
-    let count = indexes.len() as i32;
-    if !indexes.into_iter().eq(0..count) {
+    let mut sorted = Vec::from_iter(&asked.assignments);
+    sorted.sort_by_key(|each| each.partition_index);
+    let partitions = all_holders(node, sorted.iter().map(|each| &each.broker_ids), None)?;
+    if !sorted.iter().map(|each| each.partition_index).eq(0..sorted.len() as i32) {
         let fault = "assigned partitions must be numbered from 0, without gaps or repeats";
         return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, fault));
     }
-    Ok(count)
+    Ok(Layout::Assigned(partitions))
 }
 
 fn settings(node: &Node, topic: &Topic) -> Vec<CreatableTopicConfigs> {

@@ -21,6 +21,7 @@ const FIRST_WITH_DELETION_DISABLED: i16 = 3;
 
 impl Api for DeleteTopicsRequest {
     const SERVED: RangeInclusive<i16> = 1..=6;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> DeleteTopicsResponse {
         let named =

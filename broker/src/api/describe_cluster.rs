@@ -6,7 +6,7 @@ use logmill_protocol::messages::describe_cluster_response::DescribeClusterBroker
 use logmill_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::CLUSTER_OPERATIONS;
+use super::admin::{CLUSTER_OPERATIONS, brokers, controller};
 use super::{Api, Call};
 
 const BROKERS: i8 = 1;
@@ -14,6 +14,7 @@ const CONTROLLERS: i8 = 2;
 
 impl Api for DescribeClusterRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> DescribeClusterResponse {
         let node = &*call.node;
@@ -30,13 +31,20 @@ impl Api for DescribeClusterRequest {
         if self.include_cluster_authorized_operations {
             response.cluster_authorized_operations = CLUSTER_OPERATIONS;
         }
-        let this_node = DescribeClusterBroker::default()
-            .with_broker_id(BrokerId(node.id.0))
-            .with_host(wire_text(&node.host))
-            .with_port(node.port.into());
+        let cluster = node.catalog.cluster();
+        let listed =
+            if self.include_fenced_brokers { cluster.present().collect() } else { brokers(&cluster) };
+        let brokers = listed.into_iter().map(|member| {
+            DescribeClusterBroker::default()
+                .with_broker_id(BrokerId(member.node_id.0))
+                .with_host(wire_text(&member.host))
+                .with_port(member.port.into())
+                .with_rack(member.rack.as_deref().map(wire_text))
+                .with_is_fenced(!cluster.is_up(member.id))
+        });
         response
             .with_cluster_id(node.catalog.cluster_id().into())
-            .with_controller_id(BrokerId(node.id.0))
-            .with_brokers(vec![this_node])
+            .with_controller_id(controller(node, &cluster))
+            .with_brokers(brokers.collect())
     }
 }

@@ -16,7 +16,7 @@ use super::config_resource::{self, TOPIC};
 use super::{Api, Call};
 use crate::controller::{Refusal, rules};
 use crate::node::Node;
-use crate::settings::{Described, Scope, Settings, Source, Values, scope, topic};
+use crate::settings::{Described, MOVE_RATES, Scope, Settings, Source, Values, scope, topic};
 
 /// Settings that one request may look at, which is enough for 25,000 topics. Later resources are refused.
 const ENTRIES_MAX: usize = 1_000_000;
@@ -31,6 +31,7 @@ const LIST: i8 = 7;
 
 impl Api for DescribeConfigsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> DescribeConfigsResponse {
         let (mut entry_count, settings) = (0, call.node.catalog.settings(&call.node.settings));
@@ -74,10 +75,15 @@ fn entries(
     Ok(match named {
         Scope::Cluster => scope::describe_cluster(&overrides).map(listed).collect(),
         Scope::Group(_) => scope::describe_group(&overrides, settings).map(listed).collect(),
+        Scope::Node(id) if id != node.id => {
+            return Err(invalid_request(format!("this is node {}; ask node {id} for its settings", node.id)));
+        }
         Scope::Node(_) => {
             let entries = settings.describe().map(|setting| {
                 let name = setting.definition.name;
-                listed(setting).with_read_only(topic::strongest_alternative(name) != Some(name))
+                listed(setting).with_read_only(
+                    topic::strongest_alternative(name) != Some(name) && !MOVE_RATES.contains(&name),
+                )
             });
             entries.chain(identity(node)).collect()
         }
@@ -100,7 +106,7 @@ fn entry(setting: Described, request: &DescribeConfigsRequest) -> Entry {
         .with_documentation(request.include_documentation.then(|| definition.doc.into()))
         .with_config_type(match definition.values {
             Values::Boolean | Values::Off(_) => BOOLEAN,
-            Values::OneOf(_) | Values::Path => STRING,
+            Values::OneOf(_) | Values::Path | Values::Text => STRING,
             Values::Int(..) => INT,
             Values::Long(..) => LONG,
             Values::Ratio => DOUBLE,
@@ -110,11 +116,10 @@ fn entry(setting: Described, request: &DescribeConfigsRequest) -> Entry {
 
 /// Settings in Kafka that are flags of `logmill start` here.
 fn identity(node: &Node) -> [Entry; 3] {
-    let host = if node.host.contains(':') { format!("[{}]", node.host) } else { node.host.clone() };
     [
         ("node.id", INT, node.id.to_string()),
         ("broker.id", INT, node.id.to_string()),
-        ("advertised.listeners", LIST, format!("PLAINTEXT://{host}:{}", node.port)),
+        ("advertised.listeners", LIST, format!("PLAINTEXT://{}", crate::net::address(&node.host, node.port))),
     ]
     .map(|(name, kind, value)| {
         Entry::default()

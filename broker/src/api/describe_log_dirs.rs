@@ -48,7 +48,8 @@ impl Api for DescribeLogDirsRequest {
 
 fn sizes(shard: &Shard, topic: &Topic, indexes: &[i32]) -> Option<DescribeLogDirsTopic> {
     let bytes = |index: &i32| {
-        Some((*index, shard.storage().log(topic.partition(*index)?).map_or(0, |log| log.bytes())))
+        let id = topic.partition(*index).filter(|id| shard.holds(*id))?;
+        Some((*index, shard.storage().log(id).map_or(0, |log| log.bytes())))
     };
     let sizes: BTreeMap<_, _> = indexes.iter().filter_map(bytes).collect();
     let partitions: Vec<_> = (sizes.into_iter())

@@ -12,7 +12,7 @@ use logmill_protocol::messages::{
 };
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::TOPIC_OPERATIONS;
+use super::admin::{TOPIC_OPERATIONS, Whereabouts};
 use super::{Api, Call};
 use crate::catalog::Topic;
 use crate::controller::rules;
@@ -23,6 +23,7 @@ const PAGE_PARTITIONS_MAX: i32 = 2000;
 
 impl Api for DescribeTopicPartitionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> DescribeTopicPartitionsResponse {
         let node = &*call.node;
@@ -76,18 +77,20 @@ fn failed(name: TopicName, code: ErrorCode) -> TopicResult {
 }
 
 fn described(node: &Node, topic: &Topic, indexes: Range<i32>) -> TopicResult {
-    let leaders = node.catalog.leaders(topic);
-    let partitions = indexes.map(|index| {
-        let leader = leaders[index as usize];
-        PartitionResult::default()
-            .with_partition_index(index)
-            .with_leader_id(BrokerId(leader.map_or(-1, |leader| leader.node.0)))
-            .with_leader_epoch(leader.map_or(-1, |leader| leader.epoch.0))
-            .with_replica_nodes(vec![BrokerId(node.id.0)])
-            .with_isr_nodes(vec![BrokerId(node.id.0)])
-            .with_eligible_leader_replicas(Some(Vec::new()))
-            .with_last_known_elr(Some(Vec::new()))
-    });
+    let (places, cluster) = (node.catalog.places(topic), node.catalog.cluster());
+    let partitions =
+        places.iter().zip(0..).filter(|(_, index)| indexes.contains(index)).map(|(place, index)| {
+            let Whereabouts { leader, replicas, in_sync, offline } = Whereabouts::of(place, &cluster);
+            PartitionResult::default()
+                .with_partition_index(index)
+                .with_leader_id(leader.unwrap_or(BrokerId(-1)))
+                .with_leader_epoch(place.epoch.0)
+                .with_replica_nodes(replicas)
+                .with_isr_nodes(in_sync)
+                .with_offline_replicas(offline)
+                .with_eligible_leader_replicas(Some(Vec::new()))
+                .with_last_known_elr(Some(Vec::new()))
+        });
     TopicResult::default()
         .with_name(Some(wire_text(&topic.name)))
         .with_topic_id(topic.id.0)

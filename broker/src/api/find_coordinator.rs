@@ -3,6 +3,7 @@
 //! Departures: that first request already succeeds, and there are no share coordinators.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use logmill_protocol::messages::find_coordinator_response::Coordinator as Found;
 use logmill_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
@@ -37,18 +38,24 @@ impl Api for FindCoordinatorRequest {
     }
 }
 
-async fn find(node: &Node, key_type: i8, key: StrBytes) -> Found {
+async fn find(node: &Arc<Node>, key_type: i8, key: StrBytes) -> Found {
     let partition = match key_type {
         0 => node.coordinator_partition(Coordinator::Group, &key).await,
         1 => node.coordinator_partition(Coordinator::Transaction, &key).await,
         _ => Err(ErrorCode::InvalidRequest),
     };
     let found = Found::default().with_key(key).with_error_message(None);
-    match partition.and_then(|each| node.catalog.leader(each).ok_or(ErrorCode::CoordinatorNotAvailable)) {
-        Ok(leader) => found
-            .with_node_id(BrokerId(leader.node.0))
-            .with_host(node.host.clone().into())
-            .with_port(node.port.into()),
+    let coordinator = async {
+        let (partition, missing) = (partition?, ErrorCode::CoordinatorNotAvailable);
+        let until_ms = node.catalog.place(partition, |place| place.awaited_until_ms).unwrap_or(0);
+        let leader = node.await_leader(partition, until_ms).await.map_err(|_| missing)?;
+        node.catalog.cluster().member(leader.member).cloned().ok_or(missing)
+    };
+    match coordinator.await {
+        Ok(member) => found
+            .with_node_id(BrokerId(member.node_id.0))
+            .with_host(member.host.into())
+            .with_port(member.port.into()),
         Err(code) => found.with_error_code(code.code()).with_node_id(BrokerId(-1)).with_port(-1),
     }
 }

@@ -16,6 +16,7 @@ use crate::settings::topic::Edit;
 
 impl Api for IncrementalAlterConfigsRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> IncrementalAlterConfigsResponse {
         let alterations = Vec::from_iter(self.resources.iter().map(|resource| Alteration {

@@ -15,6 +15,7 @@ use crate::settings::Scope;
 
 impl Api for ListConfigResourcesRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
+    const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> ListConfigResourcesResponse {
         let mut response = ListConfigResourcesResponse::default();
@@ -27,7 +28,10 @@ impl Api for ListConfigResourcesRequest {
             ConfigResource::default().with_resource_type(kind).with_resource_name(wire_text(name))
         };
         if wanted(BROKER) {
-            response.config_resources.push(resource(BROKER, &call.node.id.to_string()));
+            let cluster = call.node.catalog.cluster();
+            response
+                .config_resources
+                .extend(cluster.present().map(|each| resource(BROKER, &each.node_id.to_string())));
         }
         if wanted(TOPIC) {
             response

@@ -61,6 +61,10 @@ impl Api for ListOffsetsRequest {
                 Ok((partition.ok_or(ErrorCode::UnknownTopicOrPartition)?, each.clone()))
             }));
         }
+        // A partition whose leadership is not confirmed is refused below, unless this node has won it anew.
+        for confirmed in Vec::from_iter(asked.iter().flatten().map(|(id, _)| call.node.confirm(*id))) {
+            let _ = confirmed.await;
+        }
         let look = move |shard: &Shard| -> Vec<_> {
             asked
                 .into_iter()

@@ -1,7 +1,7 @@
 //! Metadata, versions 0 to 13. It is answered from the catalog, without a visit to the shard.
 //!
-//! Departure: a topic that this request creates is in this answer. Kafka reports it missing, and the
-//! client asks again.
+//! Departures, each of which saves a client its pause before it asks again: a topic that this request creates is
+//! in this answer, so is one that another node has just created, and the answer waits for an election under way.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -15,10 +15,10 @@ use logmill_protocol::messages::metadata_response::{
 use logmill_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
-use super::{Api, Call};
-use crate::catalog::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
-use crate::controller::{create_topic, rules};
+use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, Whereabouts, brokers, controller};
+use super::{Api, Call, SYNC_WAIT_MS};
+use crate::catalog::{Catalog, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
+use crate::controller::{Layout, create_topic, rules};
 use crate::coordinator::Coordinator;
 use crate::node::Node;
 use crate::settings::Overrides;
@@ -30,10 +30,12 @@ impl Api for MetadataRequest {
     const SERVED: RangeInclusive<i16> = 0..=13;
 
     async fn serve(self, call: &Call) -> MetadataResponse {
-        let node = &*call.node;
+        let node = &call.node;
         let may_create = self.allow_auto_topic_creation && node.settings.auto_create_topics_enable;
         // Version 0 has no null, so it spells "all" as "none".
-        let mut topics = match self.topics.filter(|asked| call.version > 0 || !asked.is_empty()) {
+        let asked = self.topics.filter(|asked| call.version > 0 || !asked.is_empty());
+        catch_up(node, asked.as_deref()).await;
+        let mut topics = match asked {
             None => node.catalog.topics().iter().map(|topic| described(node, topic)).collect(),
             Some(asked) if asked.iter().all(|each| each.name.is_some() && each.topic_id.is_nil()) => {
                 by_name(node, asked, may_create).await
@@ -50,14 +52,18 @@ impl Api for MetadataRequest {
                 topic.topic_authorized_operations = TOPIC_OPERATIONS;
             }
         }
-        let this_node = MetadataResponseBroker::default()
-            .with_node_id(BrokerId(node.id.0))
-            .with_host(wire_text(&node.host))
-            .with_port(node.port.into());
+        let cluster = node.catalog.cluster();
+        let brokers = brokers(&cluster).into_iter().map(|member| {
+            MetadataResponseBroker::default()
+                .with_node_id(BrokerId(member.node_id.0))
+                .with_host(wire_text(&member.host))
+                .with_port(member.port.into())
+                .with_rack(member.rack.as_deref().map(wire_text))
+        });
         let mut response = MetadataResponse::default()
-            .with_brokers(vec![this_node])
+            .with_brokers(brokers.collect())
             .with_cluster_id(Some(node.catalog.cluster_id().into()))
-            .with_controller_id(BrokerId(node.id.0))
+            .with_controller_id(controller(node, &cluster))
             .with_topics(topics);
         if self.include_cluster_authorized_operations {
             response.cluster_authorized_operations = CLUSTER_OPERATIONS;
@@ -66,8 +72,32 @@ impl Api for MetadataRequest {
     }
 }
 
+/// Waits for what other nodes may know already: the topics that are asked for, and their leaders.
+async fn catch_up(node: &Node, asked: Option<&[MetadataRequestTopic]>) {
+    let catalog = &node.catalog;
+    if catalog.cluster().is_one_node() {
+        return;
+    }
+    let _ = node.sync_within(if catalog.cluster().controller.is_some() { SYNC_WAIT_MS } else { 0 }).await;
+    let find = |each: &MetadataRequestTopic| {
+        catalog.topic_by_id(TopicId(each.topic_id)).or_else(|| catalog.topic(each.name.as_ref()?))
+    };
+    let topics = asked.map_or_else(|| catalog.topics(), |asked| asked.iter().filter_map(find).collect());
+    let now_ms = node.clock.now().steady_ms;
+    let awaited_until_ms = move |catalog: &Catalog| {
+        topics
+            .iter()
+            .filter_map(|topic| catalog.leaders_awaited_until_ms(topic))
+            .filter(|ms| *ms > now_ms)
+            .max()
+    };
+    if let Some(until_ms) = awaited_until_ms(catalog) {
+        let _ = node.until(until_ms - now_ms, move |catalog| awaited_until_ms(catalog).is_none()).await;
+    }
+}
+
 async fn by_name(
-    node: &Node,
+    node: &Arc<Node>,
     asked: Vec<MetadataRequestTopic>,
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
@@ -86,7 +116,7 @@ async fn by_name(
     topics
 }
 
-async fn find(node: &Node, name: &str, may_create: bool) -> Result<Arc<Topic>, ErrorCode> {
+async fn find(node: &Arc<Node>, name: &str, may_create: bool) -> Result<Arc<Topic>, ErrorCode> {
     if let Some(topic) = node.catalog.topic(name) {
         return Ok(topic);
     }
@@ -95,7 +125,10 @@ async fn find(node: &Node, name: &str, may_create: bool) -> Result<Arc<Topic>, E
         _ if !may_create => None,
         OFFSETS_TOPIC => node.coordinator_partition(Coordinator::Group, "").await.err(),
         TRANSACTIONS_TOPIC => node.coordinator_partition(Coordinator::Transaction, "").await.err(),
-        _ => create_topic(node, name, None, Overrides::new()).await.err().map(|refusal| refusal.code),
+        _ => create_topic(node, name, Layout::usual(node, None), Overrides::new())
+            .await
+            .err()
+            .map(|refusal| refusal.code),
     };
     // Another request may have created it first. Clients give up on a lasting refusal and retry the rest.
     node.catalog.topic(name).ok_or(match failure {
@@ -129,20 +162,17 @@ fn refused(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
 }
 
 fn described(node: &Node, topic: &Topic) -> MetadataResponseTopic {
-    let this_node = BrokerId(node.id.0);
-    let partitions = node.catalog.leaders(topic).into_iter().zip(0..).map(|(leader, index)| {
-        let partition = MetadataResponsePartition::default()
+    let cluster = node.catalog.cluster();
+    let partitions = node.catalog.places(topic).into_iter().zip(0..).map(|(place, index)| {
+        let Whereabouts { leader, replicas, in_sync, offline } = Whereabouts::of(&place, &cluster);
+        MetadataResponsePartition::default()
             .with_partition_index(index)
-            .with_replica_nodes(vec![this_node])
-            .with_isr_nodes(vec![this_node]);
-        match leader {
-            Some(leader) => {
-                partition.with_leader_id(BrokerId(leader.node.0)).with_leader_epoch(leader.epoch.0)
-            }
-            None => {
-                partition.with_leader_id(BrokerId(-1)).with_error_code(ErrorCode::LeaderNotAvailable.code())
-            }
-        }
+            .with_error_code(leader.map_or(ErrorCode::LeaderNotAvailable.code(), |_| 0))
+            .with_leader_id(leader.unwrap_or(BrokerId(-1)))
+            .with_leader_epoch(place.epoch.0)
+            .with_replica_nodes(replicas)
+            .with_isr_nodes(in_sync)
+            .with_offline_replicas(offline)
     });
     MetadataResponseTopic::default()
         .with_name(Some(wire_text(&topic.name)))

@@ -6,6 +6,7 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod admin;
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
 mod config_resource;
 mod consumer_group_describe;
@@ -67,10 +68,15 @@ use crate::node::Node;
 /// A frame can decode to a hundred times its size, so only Produce may fill `socket.request.max.bytes`.
 const REQUEST_BYTES_MAX: usize = 8 << 20;
 
+/// Without a controller, a request goes by the catalog as it is after this long.
+const SYNC_WAIT_MS: u64 = 500;
+
 /// A request whose response `kafka-protocol` encodes.
 pub(crate) trait Api: Request + Send + 'static {
     const SERVED: RangeInclusive<i16>;
     const BYTES_MAX: usize = REQUEST_BYTES_MAX;
+    /// Whether it first waits for the catalog to be current, so that it sees what was done through another node.
+    const SYNCS: bool = false;
 
     fn serve(self, call: &Call) -> impl Future<Output = Self::Response> + Send;
 }
@@ -127,6 +133,7 @@ apis! {
     AddOffsetsToTxn: AddOffsetsToTxnRequest,
     AddPartitionsToTxn: AddPartitionsToTxnRequest,
     AlterConfigs: AlterConfigsRequest,
+    AlterPartitionReassignments: AlterPartitionReassignmentsRequest,
     ApiVersions: ApiVersionsRequest,
     ConsumerGroupDescribe: ConsumerGroupDescribeRequest,
     ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest,
@@ -202,6 +209,9 @@ pub(crate) fn dispatch(
 
 fn answer<R: Api>(request: R, call: Call, correlation_id: i32) -> Answer {
     Box::pin(async move {
+        if R::SYNCS {
+            let _ = call.node.sync_within(SYNC_WAIT_MS).await;
+        }
         encoded(frame::encode_response(&request.serve(&call).await, call.version, correlation_id))
     })
 }

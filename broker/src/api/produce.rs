@@ -1,29 +1,30 @@
 //! Produce, versions 3 to 13. Version 12 is transaction version 2; version 13 names topics by id.
 //!
 //! Unlike Kafka: `acks=1` waits for the sync as `acks=all` does, and the timeout is not used, because
-//! a write either commits or stops the node.
+//! a leader that cannot commit resigns. A write that goes to a former leader is answered once the next is known.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use logmill_protocol::batch::{self, Batch, BatchError, Codec, Rules};
-use logmill_protocol::ids::TopicId;
+use logmill_protocol::ids::{PartitionId, TopicId};
 use logmill_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use logmill_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
-use logmill_protocol::messages::{ProduceRequest, ProduceResponse};
-use logmill_protocol::{ErrorCode, frame};
+use logmill_protocol::messages::{BrokerId, ProduceRequest, ProduceResponse};
+use logmill_protocol::{ErrorCode, frame, wire_text};
 
 use super::{Answer, Call, encoded};
 use crate::catalog::Topic;
-use crate::node::STOPPING;
+use crate::node::Node;
 use crate::partition::Sequencing;
-use crate::shard::{AppendOutcome, Command, Write, Writer};
+use crate::shard::{AppendOutcome, Command, IN_DOUBT, Write, Writer};
 
 pub(super) const SERVED: RangeInclusive<i16> = 3..=13;
 const ZSTD_FROM: i16 = 7;
+const NAMES_LEADER_FROM: i16 = 10;
 const ABORTABLE_FROM: i16 = 11;
 const ADDS_PARTITIONS_FROM: i16 = 12;
 const TOPIC_IDS_FROM: i16 = 13;
@@ -62,13 +63,23 @@ pub(super) fn start(request: ProduceRequest, call: &Call, correlation_id: i32) -
         transactional_id: request.transactional_id.map(|id| id.as_str().into()),
         adds_partitions: version >= ADDS_PARTITIONS_FROM,
     };
-    let appended = call.node.send(|reply| Command::Append { writes, writer, reply });
+    let (node, partitions) = (call.node.clone(), Vec::from_iter(writes.iter().map(|write| write.partition)));
+    let appended = node.send(|reply| Command::Append { writes, writer, reply });
     Box::pin(async move {
-        let mut outcomes = appended.await.unwrap_or_default().into_iter();
+        let (mut outcomes, mut partitions) =
+            (appended.await.unwrap_or_default().into_iter(), partitions.into_iter());
         let mut failure = None;
         for answer in response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses) {
-            if answer.error_code == 0 {
-                fill(answer, outcomes.next().unwrap_or(Err(STOPPING)), version);
+            if let Some(partition) = (answer.error_code == 0).then(|| partitions.next()).flatten() {
+                fill(answer, outcomes.next().unwrap_or(Err(IN_DOUBT)), version);
+                if answer.error_code == ErrorCode::NotLeaderOrFollower.code()
+                    && let Some((leader, endpoint)) = successor(&node, partition).await
+                    && version >= NAMES_LEADER_FROM
+                {
+                    answer.current_leader = leader;
+                    let is_new = !response.node_endpoints.contains(&endpoint);
+                    response.node_endpoints.extend(is_new.then_some(endpoint));
+                }
             }
             failure = failure.or(ErrorCode::try_from_code(answer.error_code));
         }
@@ -79,6 +90,18 @@ pub(super) fn start(request: ProduceRequest, call: &Call, correlation_id: i32) -
             _ => encoded(frame::encode_response(&response, version, correlation_id)),
         }
     })
+}
+
+/// The leader that a producer is to turn to. Knowing it saves the producer a pause and a round of metadata.
+async fn successor(node: &Node, partition: PartitionId) -> Option<(LeaderIdAndEpoch, NodeEndpoint)> {
+    let until_ms = node.catalog.place(partition, |place| place.awaited_until_ms)?;
+    let leader = node.await_leader(partition, until_ms).await.ok()?;
+    let member = node.catalog.cluster().member(leader.member)?.clone();
+    let id = BrokerId(member.node_id.0);
+    let endpoint =
+        NodeEndpoint::default().with_node_id(id).with_host(member.host.into()).with_port(member.port.into());
+    let leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(leader.epoch.0);
+    Some((leader, endpoint.with_rack(member.rack.as_deref().map(wire_text))))
 }
 
 fn find_topic(data: &TopicProduceData, acks: i16, call: &Call) -> Result<Arc<Topic>, ErrorCode> {
@@ -129,7 +152,7 @@ fn check(
             return Err(BatchError::TooLarge { bytes: bytes.len(), limit: rules.bytes_max }.into());
         }
     }
-    Ok(Write { partition, batch: bytes, time, sequencing })
+    Ok(Write { partition, epoch: None, batch: bytes, time, sequencing })
 }
 
 fn fill(answer: &mut PartitionProduceResponse, outcome: AppendOutcome, version: i16) {

@@ -4,7 +4,6 @@
 //! transaction and fences its producer, so no part of it can commit later. With no open transaction in a
 //! partition nothing is written. A commit is refused: only the producer can decide one.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -17,28 +16,22 @@ use logmill_protocol::messages::{TopicName, WriteTxnMarkersRequest, WriteTxnMark
 use logmill_protocol::{ErrorCode, error_code};
 
 use super::{Api, Call};
-use crate::coordinator::transaction::Request;
+use crate::coordinator::Coordinator;
+use crate::errand::{AbortTransaction, FindProducer};
 use crate::node::Node;
-
-/// The transactional id of each producer, listed once for a request.
-type Owners = Result<BTreeMap<ProducerId, Arc<str>>, ErrorCode>;
 
 impl Api for WriteTxnMarkersRequest {
     const SERVED: RangeInclusive<i16> = 1..=1;
     const BYTES_MAX: usize = 128 << 10;
 
     async fn serve(self, call: &Call) -> WriteTxnMarkersResponse {
-        let listed = call.node.ask_all_transactions(|reply| Request::List { reply }).await;
-        let owners: Owners = listed.map(|listed| {
-            listed.into_iter().flatten().map(|each| (each.producer_id, each.transactional_id)).collect()
-        });
         let mut response = WriteTxnMarkersResponse::default();
         for marker in &self.markers {
             let mut result = WritableTxnMarkerResult::default().with_producer_id(marker.producer_id);
             for topic in &marker.topics {
                 let mut answer = WritableTxnMarkerTopicResult::default().with_name(topic.name.clone());
                 for &index in &topic.partition_indexes {
-                    let outcome = abort(&call.node, marker, topic.name.clone(), index, &owners).await;
+                    let outcome = abort(&call.node, marker, topic.name.clone(), index).await;
                     let partition = WritableTxnMarkerPartitionResult::default().with_partition_index(index);
                     answer.partitions.push(partition.with_error_code(error_code(&outcome)));
                 }
@@ -51,11 +44,10 @@ impl Api for WriteTxnMarkersRequest {
 }
 
 async fn abort(
-    node: &Node,
+    node: &Arc<Node>,
     marker: &WritableTxnMarker,
     topic: TopicName,
     index: i32,
-    owners: &Owners,
 ) -> Result<(), ErrorCode> {
     if marker.transaction_result {
         return Err(ErrorCode::InvalidRequest);
@@ -73,8 +65,12 @@ async fn abort(
     if known.open_since.is_none() {
         return Ok(());
     }
-    let owner = owners.as_ref().map_err(|code| *code)?.get(&id).ok_or(ErrorCode::InvalidProducerIdMapping)?;
-    let producer = Producer { id, epoch: known.epoch };
-    let abort = |reply| Request::Abort { transactional_id: owner.clone(), producer, reply };
-    node.ask_transaction(owner, abort).await?.map(drop)
+    let coordinators = node.coordinator_topic(Coordinator::Transaction).await?;
+    for coordinator in (0..coordinators.partitions).filter_map(|index| coordinators.partition(index)) {
+        if let Some(owner) = node.at_leader(coordinator, FindProducer(coordinator, id)).await? {
+            let abort = AbortTransaction(owner, Producer { id, epoch: known.epoch });
+            return node.at_leader(coordinator, abort).await.map(drop);
+        }
+    }
+    Err(ErrorCode::InvalidProducerIdMapping)
 }

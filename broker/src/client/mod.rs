@@ -1,7 +1,11 @@
 //! A client inside the broker's process, for jobs and tests. Its calls block, so they belong on plain
 //! threads. It goes through the same shard and coordinators as a Kafka client, with no socket or encoding.
+//!
+//! It reaches the whole cluster. A call goes to the node that leads its partition, and waits out a failover.
 
 mod block;
+mod cluster;
+mod fetch;
 mod producer;
 
 use std::net::{IpAddr, Ipv4Addr};
@@ -10,24 +14,23 @@ use std::sync::Arc;
 pub use block::Interrupt;
 pub(crate) use block::block_on;
 use bytes::Bytes;
-use logmill_protocol::batch::{CommittedFilter, batches};
-use logmill_protocol::fetch_response::PartitionData;
 use logmill_protocol::frame::{self, LENGTH_BYTES};
 use logmill_protocol::ids::{Offset, PartitionId, TopicId};
-use logmill_protocol::{ErrorCode, Request, wire_text};
+use logmill_protocol::{ErrorCode, Request};
 pub use producer::TransactionalProducer;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::Topic;
 use crate::clock::Now;
-use crate::controller::{self, Command, Refusal};
-use crate::coordinator::group;
-use crate::node::{Node, STOPPING};
+use crate::controller::{self, Applied, Command, Layout, Refusal};
+use crate::coordinator::Coordinator;
+use crate::node::Node;
 use crate::partition::Bounds;
-use crate::shard::{self, Fetch, FetchFrom};
-use crate::{Overrides, api, read};
+use crate::shard::FetchFrom;
+use crate::{Overrides, api, errand};
 
 /// What a fetch found in one partition.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fetched {
     /// Each piece holds whole, committed batches: no markers and nothing aborted. The first batch may
     /// begin before the offset that was asked for.
@@ -103,21 +106,21 @@ impl Client {
         partitions: Option<i32>,
         overrides: Overrides,
     ) -> Result<Arc<Topic>, Refusal> {
-        block_on(controller::create_topic(&self.node, name, partitions, overrides))
+        block_on(controller::create_topic(&self.node, name, Layout::usual(&self.node, partitions), overrides))
     }
 
     pub fn delete_topic(&self, id: TopicId) -> Result<(), Refusal> {
         self.control(Command::DeleteTopic { id })
     }
 
+    /// No earlier answer, on any node, is further on.
     pub fn bounds(&self, partition: PartitionId) -> Result<Bounds, ErrorCode> {
-        block_on(self.node.inspect(move |shard| Ok(shard.partition(partition)?.state.bounds())))?
+        block_on(self.node.at_leader(partition, errand::Bounds(partition)))
     }
 
     /// Deletes the records before `start`.
     pub fn trim(&self, partition: PartitionId, start: Offset) -> Result<(), ErrorCode> {
-        let answer = self.node.send(|reply| shard::Command::Trim { partition, start: Some(start), reply });
-        block_on(answer).map_err(|_| STOPPING)?.map(drop)
+        block_on(self.node.at_leader(partition, errand::Trim(partition, start))).map(drop)
     }
 
     /// The first stable record whose timestamp is at least `timestamp_ms`.
@@ -126,7 +129,7 @@ impl Client {
         partition: PartitionId,
         timestamp_ms: i64,
     ) -> Result<Option<Offset>, ErrorCode> {
-        Ok(block_on(read::find_by_time(&self.node, partition, timestamp_ms, true))?.map(|found| found.offset))
+        block_on(self.node.at_leader(partition, errand::Seek(partition, timestamp_ms)))
     }
 
     /// Reads committed records, and waits up to `wait_ms` for the first. There is one outcome for each
@@ -138,14 +141,7 @@ impl Client {
         wait_ms: u64,
         interrupt: &Interrupt,
     ) -> Result<Vec<Result<Fetched, ErrorCode>>, ErrorCode> {
-        let partitions = from.iter().map(|from| (*from, None)).collect();
-        let fetch = Fetch { partitions, committed_only: true, bytes_min: 1, bytes_max: usize::MAX, wait_ms };
-        let outcomes = interrupt.block_on(read::fetch(&self.node, fetch)).unwrap_or(Ok(Vec::new()))?;
-        Ok(outcomes
-            .into_iter()
-            .zip(from)
-            .map(|(outcome, from)| Ok(committed(outcome?, from.offset)))
-            .collect())
+        interrupt.block_on(fetch::fetch(&self.node, from, wait_ms)).unwrap_or(Ok(Vec::new()))
     }
 
     /// Fences any earlier producer with this id, and returns once its transaction has ended.
@@ -155,28 +151,21 @@ impl Client {
 
     /// The group's offset for each partition of the topic. Refused while a transaction may still move one.
     pub fn committed_offsets(&self, group_id: &str, topic: &Topic) -> Result<Vec<Option<Offset>>, ErrorCode> {
-        let partitions = Some((0..topic.partitions).map(|index| (topic.name.clone(), index)).collect());
-        let fetch = group::Fetch {
-            group_id: wire_text(group_id),
-            who: group::Identity::OUTSIDER,
-            partitions,
-            stable: true,
+        let fetch = errand::FetchOffsets {
+            group_id: group_id.to_owned(),
+            topic: topic.name.clone(),
+            partitions: topic.partitions,
         };
-        let fetched = block_on(self.node.ask_group(group_id, |reply| group::Request::Fetch(fetch, reply)))??;
-        fetched
-            .into_iter()
-            .map(|each| Ok(Some(each.position?.offset).filter(|offset| offset.0 >= 0)))
-            .collect()
+        block_on(self.node.at_coordinator(Coordinator::Group, group_id, fetch))
     }
 
     /// A group that is not there is no error.
     pub fn delete_group(&self, group_id: &str) -> Result<(), ErrorCode> {
-        match block_on(
-            self.node.ask_group(group_id, |reply| group::Request::Delete(wire_text(group_id), reply)),
-        )? {
-            Err(ErrorCode::GroupIdNotFound) => Ok(()),
-            outcome => outcome,
-        }
+        block_on(self.node.at_coordinator(
+            Coordinator::Group,
+            group_id,
+            errand::DeleteGroup(group_id.to_owned()),
+        ))
     }
 
     /// Stores a small document in the controller, durably.
@@ -188,6 +177,17 @@ impl Client {
         self.control(Command::DeleteDocument { key: key.to_owned() })
     }
 
+    /// Stores or deletes a document if it is as `expected`, and says whether it was.
+    pub fn swap_document(
+        &self,
+        key: &str,
+        expected: Option<Bytes>,
+        new: Option<Bytes>,
+    ) -> Result<bool, Refusal> {
+        let swap = Command::SwapDocument { key: key.to_owned(), expected, new };
+        block_on(self.node.control(swap)).map(|applied| applied != Applied::NotSwapped)
+    }
+
     /// The documents whose keys start with `prefix`, by key.
     pub fn documents(&self, prefix: &str) -> Vec<(String, Bytes)> {
         self.node.catalog.documents(prefix)
@@ -196,29 +196,4 @@ impl Client {
     fn control(&self, command: Command) -> Result<(), Refusal> {
         block_on(self.node.control(command)).map(drop)
     }
-}
-
-fn committed(data: PartitionData, from: Offset) -> Fetched {
-    let PartitionData { log_start, last_stable, high_watermark, aborted, records } = data;
-    let mut fetched = Fetched {
-        batches: Vec::new(),
-        next: from,
-        bounds: Bounds { log_start, last_stable, high_watermark },
-    };
-    let mut filter = CommittedFilter::new(aborted.unwrap_or_default());
-    for piece in records {
-        let mut run = 0..0;
-        for batch in batches(&piece).flatten() {
-            let end = run.end + batch.size();
-            if filter.admits(&batch) {
-                run.end = end;
-            } else {
-                fetched.batches.push(piece.slice(std::mem::replace(&mut run, end..end)));
-            }
-            fetched.next = batch.end_offset();
-        }
-        fetched.batches.push(piece.slice(run));
-    }
-    fetched.batches.retain(|run| !run.is_empty());
-    fetched
 }

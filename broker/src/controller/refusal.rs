@@ -1,12 +1,14 @@
 //! Why a change was not made, in the form that Kafka's admin requests answer with.
 
 use logmill_protocol::ErrorCode;
+use serde::{Deserialize, Serialize};
 
 use crate::settings::SettingError;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Refusal {
+    #[serde(with = "crate::peer::code")]
     pub code: ErrorCode,
     pub message: String,
 }

@@ -2,16 +2,18 @@
 //!
 //! Each is a version byte followed by postcard; the journal and the manifest supply checksums. Postcard
 //! numbers variants by position and has no optional fields, so both enums grow only by new variants at
-//! the end. A snapshot is a list of facts for that reason: placement or users are further kinds of fact.
+//! the end. A snapshot is a list of facts for that reason.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use logmill_protocol::ids::TopicId;
+use logmill_protocol::ids::{NodeId, PartitionId, TopicId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::cluster::plan::Moves;
+use crate::cluster::{Holders, Member, MemberId, Placement, Standing};
 use crate::settings::topic::Edit;
 use crate::settings::{Overrides, Scope};
 
@@ -23,6 +25,7 @@ pub(crate) enum Command {
     Found {
         cluster_id: Uuid,
     },
+    /// As `CreatePlacedTopic`, in the log of a folder that has no identity. It is only read.
     CreateTopic {
         name: String,
         id: TopicId,
@@ -32,7 +35,7 @@ pub(crate) enum Command {
     DeleteTopic {
         id: TopicId,
     },
-    /// `partitions` is the new total.
+    /// Likewise for `AddPartitions`. `partitions` is the new total.
     GrowTopic {
         id: TopicId,
         partitions: i32,
@@ -58,6 +61,37 @@ pub(crate) enum Command {
         from_scratch: bool,
         edits: BTreeMap<String, Edit>,
     },
+    CreatePlacedTopic {
+        name: String,
+        id: TopicId,
+        overrides: Overrides,
+        replicas: Option<u16>,
+        partitions: Vec<Holders>,
+    },
+    /// Refused unless the topic has `first` partitions.
+    AddPartitions {
+        id: TopicId,
+        first: i32,
+        partitions: Vec<Holders>,
+    },
+    /// A node has started. Any other member with its node id is replaced.
+    Register(Member),
+    Decommission {
+        node_id: NodeId,
+        /// False takes a decommission back.
+        is_wanted: bool,
+    },
+    /// Refused while the member is active or holds a replica.
+    Retire(MemberId),
+    /// Partitions that are gone are passed over.
+    Reassign(Moves),
+    /// Each partition's group has become what this version of its placement asks for.
+    Arrive(Vec<(PartitionId, u32)>),
+    SwapDocument {
+        key: String,
+        expected: Option<Bytes>,
+        new: Option<Bytes>,
+    },
 }
 
 impl Command {
@@ -74,6 +108,7 @@ impl Command {
 pub(super) enum Fact {
     ClusterId(Uuid),
     NextProducerId(i64),
+    /// As `PlacedTopic`, in a folder that has no identity. It is only read.
     Topic {
         name: String,
         id: TopicId,
@@ -88,6 +123,14 @@ pub(super) enum Fact {
     Overrides {
         scope: Scope,
         overrides: Overrides,
+    },
+    Member(Member, Standing),
+    PlacedTopic {
+        name: String,
+        id: TopicId,
+        overrides: Overrides,
+        replicas: Option<u16>,
+        partitions: Vec<Placement>,
     },
 }
 

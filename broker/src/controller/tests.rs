@@ -9,7 +9,9 @@ use crate::catalog::{Leader, OFFSETS_TOPIC};
 use crate::settings::topic::Edit;
 
 fn open(snapshot: Option<&[u8]>) -> Controller {
-    Controller::open(snapshot, Arc::default(), Arc::default()).unwrap()
+    let mut controller = Controller::new(Arc::default(), Arc::default());
+    snapshot.iter().for_each(|snapshot| assert_eq!(controller.restore(snapshot), Ok(Vec::new())));
+    controller
 }
 
 fn id(number: u128) -> TopicId {
@@ -84,10 +86,17 @@ fn a_snapshot_keeps_its_bytes_and_restores_everything() {
     {
         before.apply(command).unwrap();
     }
-    let golden = "01 04  00 10 00000000000000000000000000000001  01 d00f  \
+    let unplaced = "01 04  00 10 00000000000000000000000000000001  01 d00f  \
         02 0174 10 00000000000000000000000000000009 06 01 0e636c65616e75702e706f6c696379 07636f6d70616374  \
         03 016b 020707";
+    let golden = "01 04  00 10 00000000000000000000000000000001  01 d00f  \
+        06 0174 10 00000000000000000000000000000009 01 0e636c65616e75702e706f6c696379 07636f6d70616374 00 \
+        03 01010000 01010000 01010000  03 016b 020707";
     assert_eq!(hex(&before.snapshot()), golden.replace(' ', ""));
+
+    let digits = unplaced.replace(' ', "");
+    let bytes = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap());
+    assert_eq!(open(Some(&Vec::from_iter(bytes))).snapshot(), before.snapshot());
 
     let mut after = open(Some(&before.snapshot()));
     assert_eq!(after.catalog.topics(), before.catalog.topics());
@@ -120,7 +129,7 @@ fn bytes_of_another_version_or_length_are_refused() {
     for bytes in [&[][..], &[2, 5], &[1, 99], &[1, 5, 0], &[1, 7, 9]] {
         assert!(Command::decode(bytes).is_err(), "{bytes:?}");
     }
-    assert!(Controller::open(Some(&[2, 0]), Arc::default(), Arc::default()).is_err());
+    assert!(open(None).restore(&[2, 0]).is_err());
 }
 
 #[test]
@@ -139,19 +148,20 @@ fn the_catalog_follows_a_topic_through_its_life() {
     let catalog = controller.catalog.clone();
     controller.apply(create("t", 1, 1)).unwrap();
     let first = catalog.topic("t").unwrap().partition(0).unwrap();
-    let leader = Some(Leader { node: NodeId(1), epoch: LeaderEpoch(4) });
-    catalog.set_leader(first, leader);
+    let leader = Leader { member: MemberId(1), epoch: LeaderEpoch(4) };
+    catalog.hear_of_leader(first, leader, [leader.member][..].into(), 0);
 
     controller.apply(Command::GrowTopic { id: id(1), partitions: 2 }).unwrap();
     let (_, change) = controller.apply(configure(1, [("retention.ms", Edit::Set("5".into()))])).unwrap();
     let topic = catalog.topic_by_id(id(1)).unwrap();
     assert_eq!(change, Some(Change::Topic(topic.clone())));
     assert_eq!((topic.config.retention_ms, topic.config.compact), (5, true));
-    assert_eq!((catalog.leaders(&topic), catalog.partition_count()), (vec![leader, None], 2));
+    let leaders = [0, 1].map(|index| catalog.leader(topic.partition(index).unwrap()));
+    assert_eq!((leaders, catalog.partition_count()), ([Some(leader), None], 2));
 
     let (_, change) = controller.apply(Command::DeleteTopic { id: id(1) }).unwrap();
     assert_eq!(change, Some(Change::TopicDeleted(topic)));
-    catalog.set_leader(first, leader);
+    catalog.hear_of_leader(first, leader, [leader.member][..].into(), 0);
     assert_eq!((catalog.topic("t"), catalog.leader(first), catalog.partition_count()), (None, None, 0));
 }
 

@@ -10,10 +10,12 @@ use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::{BatchBuilder, Marker, Record};
 use logmill_protocol::ids::{LeaderEpoch, PartitionId, Producer};
 use rand::rngs::SmallRng;
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::catalog::Catalog;
 use crate::clock::Now;
+use crate::cluster::MemberId;
 use crate::settings::Settings;
 
 /// The way back to whoever asked. If it is dropped, they are told to find the coordinator again.
@@ -57,14 +59,16 @@ pub(crate) enum Effect {
     },
     /// The verdict on a `transaction::Request::Admit`.
     Admitted {
-        partition: PartitionId,
-        producer: Producer,
+        asker: Asker,
         verdict: Result<(), ErrorCode>,
     },
 }
 
+/// The leader of a partition that has asked for a verdict, and its number for the question.
+pub(crate) type Asker = (MemberId, u64);
+
 /// A writer's claim that a partition belongs to its open transaction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Claim {
     pub transactional_id: Arc<str>,
     pub producer: Producer,

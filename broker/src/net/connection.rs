@@ -106,13 +106,16 @@ async fn write_answers(
     Ok(())
 }
 
-async fn write_pieces(writer: &mut (impl AsyncWrite + Unpin), pieces: &[Bytes]) -> Result<(), Closed> {
+pub(crate) async fn write_pieces(
+    writer: &mut (impl AsyncWrite + Unpin),
+    pieces: &[Bytes],
+) -> std::io::Result<()> {
     let mut slices: smallvec::SmallVec<[_; 8]> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
     let mut unwritten = &mut slices[..];
     IoSlice::advance_slices(&mut unwritten, 0);
     while !unwritten.is_empty() {
         match writer.write_vectored(unwritten).await? {
-            0 => return Err(Closed::Gone),
+            0 => return Err(std::io::ErrorKind::WriteZero.into()),
             written => IoSlice::advance_slices(&mut unwritten, written),
         }
     }

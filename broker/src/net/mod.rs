@@ -10,18 +10,24 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use connection::write_pieces;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::StartError;
 use crate::node::Node;
 
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const AUTOMATIC_THREADS_MAX: usize = 8;
 
 struct Accepted {
     stream: TcpStream,
     peer: SocketAddr,
     place: OwnedSemaphorePermit,
+}
+
+/// As `HOST:PORT`.
+pub(crate) fn address(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// Where the first address asks for any port, the others take the one that it got.

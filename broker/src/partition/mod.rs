@@ -17,14 +17,14 @@ use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::{Batch, Stamp, TimeStamp};
 use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId, Producer, ProducerId};
 use logmill_storage::{Roll, StableMap, Storage};
-pub(crate) use producers::{ProducerState, Sequencing, Verdict};
+pub(crate) use producers::{ProducerState, RECENT_BATCHES, Sequencing, Verdict};
 pub(crate) use retention::newest_ms;
 use serde::{Deserialize, Serialize};
 pub use state::Bounds;
 pub(crate) use state::State;
 
 use crate::catalog::Topic;
-use crate::replication::{Committed, Replica};
+use crate::replication::{Committed, Replica, decode};
 
 /// The header of a partition's Raft entry, in `postcard`. Variants are only ever added.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +95,13 @@ impl Partition {
             .is_some_and(|state| state.epoch >= producer.epoch && state.open_since.is_none())
     }
 
+    /// A majority is needed anyway, so `min.insync.replicas` matters only above that.
+    fn lacks_replicas(&self) -> bool {
+        let voters = self.replica.roster().voters.len();
+        let needed = self.topic.config.min_in_sync_replicas.min(voters);
+        needed > voters / 2 + 1 && self.replica.in_sync().len() < needed
+    }
+
     fn judge(&self, batch: &Batch<'_>, sequencing: Sequencing) -> Result<Verdict, ErrorCode> {
         let must_start_at_zero = self.proposed_end == Offset(0) || sequencing == Sequencing::FromZero;
         match batch.producer().map(|producer| self.producer(producer.id)) {
@@ -126,6 +133,9 @@ impl Partition {
                 log_append_time_ms: stamps_time.then_some(time_ms),
                 log_start,
             });
+        }
+        if sequencing != Sequencing::None && self.lacks_replicas() {
+            return Err(ErrorCode::NotEnoughReplicas);
         }
         let base_offset = self.proposed_end;
         self.proposed_end = base_offset + (i64::from(batch.last_offset_delta()) + 1);
@@ -160,13 +170,15 @@ impl Partition {
         let (header, payload) = match entry {
             Committed::NewLeader(epoch) => {
                 self.state.begin_epoch(epoch);
+                // Whatever this replica proposed in an earlier term has been applied by now, or never will be.
                 self.proposed_end = self.state.end;
+                self.proposed_producers = StableMap::default();
                 return Ok(());
             }
-            Committed::Proposal { header, payload } => (header, payload),
+            Committed::Proposal { header, payload, .. } => (header, payload),
+            Committed::Copied { .. } => unreachable!("the shard applies copies"),
         };
-        let unreadable = |error| format!("partition {} has an entry of a newer release: {error}", self.id);
-        match postcard::from_bytes(&header).map_err(unreadable)? {
+        match decode(format_args!("partition {}", self.id), &header)? {
             Proposal::Append { stamp, time_ms } => {
                 let config = &self.topic.config;
                 let roll =

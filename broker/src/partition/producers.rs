@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// Clients keep at most this many batches in flight.
-const RECENT_BATCHES: usize = 5;
+pub(crate) const RECENT_BATCHES: usize = 5;
 
 /// Whether a batch's sequence numbers mean anything.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Sequencing {
     Checked,
     /// Also an unknown producer starts at 0, as every transaction of version 2 does.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::ProducerState;
 
 /// The offsets that delimit a partition.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     pub log_start: Offset,
     /// Every transaction before this has ended.
@@ -78,6 +78,15 @@ impl State {
     /// For when the log holds no aborted record before `end` any more.
     pub fn forget_aborts(&mut self, end: Offset) {
         while self.aborts.pop_front_if(|abort| abort.marker < end).is_some() {}
+    }
+
+    /// Takes the state of a replica that is further on. Each forgets aborts as it compacts its own log, so those
+    /// of the part that this one had already stay as they are.
+    pub fn catch_up_with(&mut self, mut later: Self) {
+        later.forget_aborts(self.end);
+        self.aborts.append(&mut later.aborts);
+        *self = Self { aborts: std::mem::take(&mut self.aborts), ..later };
+        self.forget_aborts(self.start);
     }
 
     pub fn begin_epoch(&mut self, epoch: LeaderEpoch) {

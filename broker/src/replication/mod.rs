@@ -1,165 +1,410 @@
 //! A Raft group's replica on this node. The only module that imports `raft`.
 //!
-//! The journal is the Raft log of every group. In memory a replica holds only the entries that it has
-//! not applied yet. Each group has one voter so far, so an entry is committed when its frame is synced.
+//! The journal is the Raft log of every group. In memory a replica holds the entries that it has not applied,
+//! and within a budget those that a live replica still lacks. One that needs older ones copies the group.
+//!
+//! Raft's clock is never ticked, so an idle group costs nothing. Nodes watch each other instead: a follower
+//! trusts its leader for as long as that node is up, and a leader resigns when it hears from no majority. A
+//! timer runs only while something is unsettled. Safety rests on none of this.
 
+mod copy;
+mod follow;
 mod journaled;
+mod lead;
 mod memory_log;
+mod message;
+mod roster;
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-pub(crate) use journaled::{GroupId, Tail, read_tails};
+pub(crate) use copy::Cutover;
+use journaled::{Event, LooseEntry, Replayed};
+pub(crate) use journaled::{GroupId, Journaled, Tail, decode, read_journal, write_identity};
 use logmill_protocol::ids::LeaderEpoch;
 use logmill_storage::{FrameSequence, Storage};
 use memory_log::MemoryLog;
-use raft::RawNode;
-use raft::eraftpb::{Entry, HardState, Message, MessageType};
+pub(crate) use message::Envelope;
+use message::Said;
+use raft::eraftpb::{Entry, Message, MessageType};
+use raft::{RawNode, StateRole};
+use rand::rngs::SmallRng;
+pub(crate) use roster::Roster;
 use serde::{Deserialize, Serialize};
 
-/// Raft ids are not node ids: a node that loses its disk must come back as a new voter.
-const FOUNDING_VOTER: u64 = 1;
+use crate::cluster::{MemberId, ReplicaId};
+use crate::peer::{self, Peers};
+
+/// The applied entries that all replicas of a node keep for others.
+const KEPT_BYTES_MAX: usize = 128 << 20;
+const APPEND_BYTES_MAX: u64 = 1 << 20;
+const APPENDS_IN_FLIGHT_MAX: usize = 1024;
 
 /// A place in a group's Raft log. Raft entries never use up Kafka offsets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct RaftIndex(u64);
+pub(crate) struct RaftIndex(pub u64);
 
-/// What a checkpoint keeps of a replica.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What a replica has promised, and how far it has applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ReplicaState {
     pub term: u64,
     pub vote: u64,
     pub applied_index: u64,
     pub applied_term: u64,
+    pub roster: Roster,
+    /// The steps of all its copies so far.
+    pub copy_steps: u64,
+    /// A copy is under way, so its data does not match `applied_index`. It only votes.
+    pub is_hollow: bool,
 }
 
-/// A committed entry.
+/// What a checkpoint keeps of a replica.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredReplica {
+    pub id: ReplicaId,
+    pub state: ReplicaState,
+    /// Entries that have waited so long that they would keep the journal from being reused.
+    pub unapplied: Vec<LooseEntry>,
+}
+
+impl StoredReplica {
+    fn new(roster: Roster) -> Self {
+        let state = ReplicaState { is_hollow: roster.voters.is_empty(), roster, ..ReplicaState::default() };
+        Self { state, ..Self::default() }
+    }
+}
+
+/// What the owner of a replica is to apply.
 pub(crate) enum Committed {
     /// The empty entry with which a leader opens its term.
     NewLeader(LeaderEpoch),
     Proposal {
+        index: RaftIndex,
+        header: Bytes,
+        payload: Bytes,
+    },
+    /// A step of a copy, as it was given to [`Replica::take_copy`].
+    Copied {
         header: Bytes,
         payload: Bytes,
     },
 }
 
+impl Committed {
+    fn of(entry: Entry) -> Self {
+        match entry.context {
+            header if header.is_empty() => Self::NewLeader(epoch_of(entry.term)),
+            header => Self::Proposal { index: RaftIndex(entry.index), header, payload: entry.data },
+        }
+    }
+}
+
+/// The node, as a replica sees it during one call.
+pub(crate) struct Context<'a> {
+    pub storage: &'a mut Storage,
+    pub peers: &'a mut Peers,
+    pub random: &'a mut SmallRng,
+    pub now_ms: u64,
+    pub agenda: &'a mut Agenda,
+}
+
+/// When the node's replicas are to be advanced, apart from when something is said to them.
+#[derive(Default)]
+pub(crate) struct Agenda {
+    /// Once these frames are durable. In order.
+    pub frames: VecDeque<(FrameSequence, GroupId)>,
+    /// At these times, on the steady clock. A replica may have changed its mind since.
+    pub timers: std::collections::BTreeSet<(u64, GroupId)>,
+    /// See [`KEPT_BYTES_MAX`].
+    kept_bytes: usize,
+}
+
+/// What has gone into one frame of the journal.
+struct Unsynced {
+    frame: FrameSequence,
+    /// Raft's number for it.
+    ready: u64,
+    has_vote: bool,
+    /// They promise what the frame holds.
+    messages: Vec<Envelope>,
+}
+
 pub(crate) struct Replica {
     group: GroupId,
+    id: ReplicaId,
     node: RawNode<MemoryLog>,
-    /// Raft's numbers for what has gone into the journal, by the frame that will make each durable.
-    unsynced: VecDeque<(FrameSequence, u64)>,
-    /// For each frame that holds unapplied entries, the last of them.
-    unapplied: VecDeque<(FrameSequence, RaftIndex)>,
+    /// Those of one round go to `raft` together, and so into one message.
+    proposals: Vec<Entry>,
+    unsynced: VecDeque<Unsynced>,
+    /// For each frame that holds unapplied entries, the last of them. One that a checkpoint held has no frame.
+    unapplied: VecDeque<(Option<FrameSequence>, RaftIndex)>,
+    leading: Option<Box<lead::Leading>>,
+    copying: copy::Copying,
+    /// The leader's word on which entries nobody needs.
+    floor: u64,
+    timer: follow::Timer,
 }
 
 impl Replica {
-    /// Opens the replica and stands for election.
-    pub fn open(group: GroupId, stored: ReplicaState, tail: Tail) -> Result<Self, String> {
-        let (term, vote) =
-            tail.vote.filter(|(term, _)| *term >= stored.term).unwrap_or((stored.term, stored.vote));
-        let (mut log, mut unapplied) =
-            (MemoryLog::new(ReplicaState { term, vote, ..stored }), VecDeque::new());
-        for (frame, entry) in tail.entries.into_iter().filter(|(_, entry)| entry.index > stored.applied_index)
-        {
-            if entry.index != log.last() + 1 {
-                return Err(format!("the journal lacks entry {} of {group:?}", log.last() + 1));
-            }
-            unapplied.push_back((frame, RaftIndex(entry.index)));
-            log.append([entry]);
-        }
-        let config = raft::Config {
-            id: FOUNDING_VOTER,
-            applied: stored.applied_index,
-            pre_vote: true,
-            check_quorum: true,
-            ..raft::Config::default()
-        };
-        let silent = slog::Logger::root(slog::Discard, slog::o!());
-        let mut node = RawNode::new(&config, log, &silent).map_err(|error| error.to_string())?;
-        // Safe only now: `raft` panics if a sole voter campaigns while it has unsynced entries.
-        node.campaign().map_err(|error| error.to_string())?;
-        Ok(Self { group, node, unsynced: VecDeque::new(), unapplied })
+    /// A replica that has never been opened founds its group if it is among `founders`, and else copies it.
+    /// What the journal shows to be committed goes to `committed`.
+    pub fn open(
+        owner @ (group, id): (GroupId, ReplicaId),
+        (stored, tail): (Option<StoredReplica>, Tail),
+        founders: &[ReplicaId],
+        storage: &mut Storage,
+        committed: &mut Vec<Committed>,
+    ) -> Result<Self, String> {
+        let replayed = tail.replay(stored, committed).map_err(|cause| format!("{cause} of {group:?}"))?;
+        let Replayed { state, entries } = replayed.unwrap_or_else(|| {
+            let roster = Roster::of(if founders.contains(&id) { founders } else { &[] });
+            journaled::write(owner, Event::Open(roster.clone()), (&[], Bytes::new()), storage);
+            Replayed { state: StoredReplica::new(roster).state, entries: Vec::new() }
+        });
+        Ok(Self {
+            group,
+            id,
+            unapplied: entries.iter().map(|(frame, entry)| (*frame, RaftIndex(entry.index))).collect(),
+            node: start_raft(
+                owner,
+                MemoryLog::new(state, entries.into_iter().map(|(_, entry)| entry).collect()),
+            ),
+            proposals: Vec::new(),
+            unsynced: VecDeque::new(),
+            leading: None,
+            copying: Default::default(),
+            floor: 0,
+            timer: Default::default(),
+        })
     }
 
-    /// The epoch in which this replica serves: it leads, and has applied an entry of its own term.
+    /// Gives its share of the node's budget back.
+    pub fn close(&self, agenda: &mut Agenda) {
+        agenda.kept_bytes -= self.node.store().kept_bytes();
+    }
+
+    pub fn id(&self) -> ReplicaId {
+        self.id
+    }
+
+    pub fn roster(&self) -> &Roster {
+        &self.state().roster
+    }
+
+    /// The member that leads, as far as this replica knows.
+    pub fn leader(&self) -> Option<MemberId> {
+        Some(ReplicaId(self.node.raft.leader_id).member())
+            .filter(|_| self.node.raft.leader_id != raft::INVALID_ID)
+    }
+
+    /// The epoch in which this replica leads, whether or not it serves.
+    pub fn leading_epoch(&self) -> Option<LeaderEpoch> {
+        (self.node.raft.state == StateRole::Leader).then(|| epoch_of(self.node.raft.term))
+    }
+
+    /// The epoch in which it serves: it leads, has applied an entry of its own term, and is not handing over.
     pub fn serving_epoch(&self) -> Option<LeaderEpoch> {
-        let raft = &self.node.raft;
-        let serves =
-            raft.state == raft::StateRole::Leader && self.node.store().state.applied_term == raft.term;
-        serves.then(|| epoch_of(raft.term))
+        let is_staying = self.leading.as_ref().is_some_and(|leading| leading.is_staying());
+        self.leading_epoch().filter(|_| is_staying && self.state().applied_term == self.node.raft.term)
     }
 
-    /// `header` is small and not empty.
+    /// Only while it serves. `header` is small and not empty.
     pub fn propose(&mut self, header: Bytes, payload: Bytes) -> RaftIndex {
-        let mut message =
-            Message { msg_type: MessageType::MsgPropose, from: FOUNDING_VOTER, ..Message::default() };
-        message.entries = vec![Entry { context: header, data: payload, ..Entry::default() }].into();
-        self.node.raft.step(message).expect("only a leader is asked to propose");
+        self.proposals.push(Entry { context: header, data: payload, ..Entry::default() });
         self.last_index()
     }
 
     pub fn last_index(&self) -> RaftIndex {
-        RaftIndex(self.node.raft.raft_log.last_index())
+        RaftIndex(self.node.raft.raft_log.last_index() + self.proposals.len() as u64)
     }
 
     pub fn applied_index(&self) -> RaftIndex {
-        RaftIndex(self.node.store().state.applied_index)
+        RaftIndex(self.state().applied_index)
     }
 
-    /// Lets Raft act on all that has happened. New entries and votes go into the journal, and the frame
-    /// that they wait for is returned. Committed entries go to `committed`; the caller applies them at once.
-    pub fn advance(
-        &mut self,
-        storage: &mut Storage,
-        committed: &mut Vec<Committed>,
-    ) -> Option<FrameSequence> {
-        let durable_end = storage.durable_end();
-        while let Some((_, number)) = self.unsynced.pop_front_if(|(frame, _)| *frame < durable_end) {
-            self.node.on_persist_ready(number);
+    /// Lets Raft act on all that has happened. The caller applies what goes to `committed` at once.
+    pub fn advance(&mut self, context: &mut Context, committed: &mut Vec<Committed>) {
+        let (durable_end, kept_bytes) = (context.storage.durable_end(), self.node.store().kept_bytes());
+        self.submit_proposals();
+        while let Some(synced) = self.unsynced.pop_front_if(|each| each.frame < durable_end) {
+            self.node.on_persist_ready(synced.ready);
+            synced.messages.into_iter().for_each(|envelope| send(envelope, context));
         }
-        if !self.node.has_ready() {
-            return None;
+        loop {
+            while self.node.has_ready() {
+                self.take_ready(context, committed);
+            }
+            self.finish_copy_steps(context, committed);
+            self.notice_role(context);
+            let floor = match self.leading {
+                _ if context.agenda.kept_bytes > KEPT_BYTES_MAX => u64::MAX,
+                Some(_) => self.needed_floor(context),
+                None => self.floor,
+            };
+            self.node.mut_store().forget_through(floor);
+            if self.leading.is_some() {
+                self.lead(context)
+            } else {
+                self.follow(context)
+            }
+            if !self.node.has_ready() {
+                break;
+            }
         }
-        let mut ready = self.node.ready();
-        let mut frame = ready.hs().and_then(|hard| self.journal_vote(hard, storage));
+        context.agenda.kept_bytes = context.agenda.kept_bytes + self.node.store().kept_bytes() - kept_bytes;
+    }
+
+    /// Also returns the oldest frame that a start would still need. Entries that wait in frames before
+    /// `stale_before` are stored instead.
+    pub fn checkpoint(&self, stale_before: FrameSequence) -> (StoredReplica, Option<FrameSequence>) {
+        let mut stored = StoredReplica { id: self.id, state: self.state().clone(), unapplied: Vec::new() };
+        let mut needed = self.unapplied.front().and_then(|(frame, _)| *frame);
+        if !self.unapplied.is_empty() && needed < Some(stale_before) {
+            let entries = self.node.store().after(stored.state.applied_index);
+            (stored.unapplied, needed) = (entries.cloned().map(LooseEntry::of).collect(), None);
+        }
+        (stored, needed.into_iter().chain(self.copying.frame()).min())
+    }
+
+    fn state(&self) -> &ReplicaState {
+        &self.node.store().state
+    }
+
+    fn is_live(&self, id: ReplicaId, context: &Context) -> bool {
+        id == self.id || context.peers.takes_part(id.member(), self.group)
+    }
+
+    fn has_live_majority(&self, voters: &[ReplicaId], context: &Context) -> bool {
+        2 * voters.iter().filter(|id| self.is_live(**id, context)).count() > voters.len()
+    }
+
+    fn envelope(&self, to: ReplicaId, said: Said) -> Envelope {
+        Envelope { group: self.group, from: self.id, to, term: self.node.raft.term, said }
+    }
+
+    fn submit_proposals(&mut self) {
+        if !self.proposals.is_empty() {
+            let mut message =
+                Message { msg_type: MessageType::MsgPropose, from: self.id.0, ..Message::default() };
+            message.entries = std::mem::take(&mut self.proposals).into();
+            self.node.raft.step(message).expect("only a leader is asked to propose");
+        }
+    }
+
+    fn take_ready(&mut self, context: &mut Context, committed: &mut Vec<Committed>) {
+        let (mut ready, owner) = (self.node.ready(), (self.group, self.id));
+        let note =
+            |event, storage: &mut Storage| journaled::write(owner, event, (&[], Bytes::new()), storage);
+        let state = &mut self.node.mut_store().state;
+        let vote =
+            ready.hs().map(|hard| (hard.term, hard.vote)).filter(|vote| *vote != (state.term, state.vote));
+        (state.term, state.vote) = vote.unwrap_or((state.term, state.vote));
+        let mut frame = vote.map(|(term, vote)| note(Event::Vote { term, vote }, context.storage));
+
         let entries = ready.take_entries();
         for entry in &entries {
-            frame = Some(journaled::write_entry(self.group, entry, storage));
+            frame = Some(journaled::write_entry(owner, entry, context.storage));
         }
-        self.unapplied.extend(frame.zip(entries.last().map(|entry| RaftIndex(entry.index))));
-        self.unsynced.extend(frame.map(|frame| (frame, ready.number())));
+        if let (Some(first), Some(last)) = (entries.first(), entries.last()) {
+            self.note_unapplied(frame, first.index..=last.index);
+        }
         self.node.mut_store().append(entries);
+        if let Some(commit) = ready.hs().map(|hard| hard.commit) {
+            let store = self.node.store();
+            let mut passed = store.after(store.state.applied_index).take_while(|entry| entry.index <= commit);
+            if passed.any(|entry| Roster::in_entry(entry).is_some()) {
+                frame = Some(note(Event::Commit(commit), context.storage));
+            }
+        }
+        if let Some(frame) = frame {
+            self.await_frame(frame, context);
+            let last = self.unsynced.back_mut().expect("it waits for a frame");
+            (last.ready, last.has_vote) = (ready.number(), last.has_vote || vote.is_some());
+        }
+
+        // A leader need not wait for its own copy of an entry, but its term must be one that it cannot forget.
+        let (floor, is_sure) =
+            (self.node.store().base_index(), self.unsynced.iter().all(|each| !each.has_vote));
+        for message in ready.take_messages() {
+            let envelope = Envelope::from_raft(self.group, message, floor);
+            if is_sure { self.send_as_leader(envelope, context) } else { self.promise(envelope, context) }
+        }
+        for message in ready.take_persisted_messages() {
+            // Without an answer to its heartbeats, a leader sends no entries.
+            if !(self.is_hollow() && message.msg_type == MessageType::MsgHeartbeatResponse) {
+                self.promise(Envelope::from_raft(self.group, message, floor), context);
+            }
+        }
+        for confirmed in ready.take_read_states() {
+            self.note_confirmation(&confirmed.request_ctx);
+        }
 
         let applying = ready.take_committed_entries();
         self.node.advance_append_async(ready);
-        if let Some(last) = applying.last() {
-            self.node.advance_apply_to(last.index);
-            self.node.mut_store().forget_through(last);
-            while self.unapplied.pop_front_if(|(_, index)| index.0 <= last.index).is_some() {}
+        for entry in applying {
+            self.node.mut_store().note_applied(&entry);
+            self.node.advance_apply_to(entry.index);
+            while self.unapplied.pop_front_if(|(_, index)| index.0 <= entry.index).is_some() {}
+            match Roster::in_entry(&entry) {
+                Some(roster) => self.adopt(roster),
+                None => committed.push(Committed::of(entry)),
+            }
         }
-        committed.extend(applying.into_iter().map(|entry| match entry.context {
-            header if header.is_empty() => Committed::NewLeader(epoch_of(entry.term)),
-            header => Committed::Proposal { header, payload: entry.data },
-        }));
-        frame
     }
 
-    pub fn state(&self) -> ReplicaState {
-        self.node.store().state
+    fn adopt(&mut self, roster: Roster) {
+        self.node.apply_conf_change(&roster.change_from(self.roster())).expect("one voter changes at a time");
+        self.node.mut_store().state.roster = roster;
+        self.note_roster();
     }
 
-    /// The oldest frame that [`state`](Self::state) does not make unnecessary.
-    pub fn oldest_needed_frame(&self) -> Option<FrameSequence> {
-        self.unapplied.front().map(|(frame, _)| *frame)
+    /// The entries replace any at and after their places.
+    fn note_unapplied(&mut self, frame: Option<FrameSequence>, indexes: std::ops::RangeInclusive<u64>) {
+        let (before, applied) = (RaftIndex(indexes.start() - 1), self.applied_index());
+        self.unapplied
+            .iter_mut()
+            .rev()
+            .take_while(|(_, last)| *last > before)
+            .for_each(|(_, last)| *last = before);
+        while self.unapplied.pop_front_if(|(_, last)| *last <= applied).is_some() {}
+        self.unapplied.push_back((frame, RaftIndex(*indexes.end())));
     }
 
-    /// The commit index is not stored: a new leader finds it again.
-    fn journal_vote(&mut self, hard: &HardState, storage: &mut Storage) -> Option<FrameSequence> {
-        let state = &mut self.node.mut_store().state;
-        let changed = (state.term, state.vote) != (hard.term, hard.vote);
-        (state.term, state.vote) = (hard.term, hard.vote);
-        changed.then(|| journaled::write_vote(self.group, hard, storage))
+    fn await_frame(&mut self, frame: FrameSequence, context: &mut Context) {
+        if self.unsynced.back().is_none_or(|last| last.frame != frame) {
+            self.unsynced.push_back(Unsynced { frame, ready: 0, has_vote: false, messages: Vec::new() });
+            context.agenda.frames.push_back((frame, self.group));
+        }
     }
+
+    /// Sends once all that this replica has journaled is durable.
+    fn promise(&mut self, envelope: Envelope, context: &mut Context) {
+        match self.unsynced.back_mut() {
+            Some(last) => last.messages.push(envelope),
+            None => send(envelope, context),
+        }
+    }
+}
+
+fn send(envelope: Envelope, context: &mut Context) {
+    if context.peers.takes_part(envelope.to.member(), envelope.group) {
+        context.peers.send(envelope.to.member(), peer::Message::Replica(envelope));
+    }
+}
+
+fn start_raft((group, id): (GroupId, ReplicaId), log: MemoryLog) -> RawNode<MemoryLog> {
+    let config = raft::Config {
+        id: id.0,
+        applied: log.state.applied_index,
+        pre_vote: true,
+        max_size_per_msg: APPEND_BYTES_MAX,
+        max_inflight_msgs: APPENDS_IN_FLIGHT_MAX,
+        // Nobody reads a partition's follower, so it may learn of a commit with the next entry or heartbeat.
+        skip_bcast_commit: group != GroupId::Controller,
+        ..raft::Config::default()
+    };
+    let silent = slog::Logger::root(slog::Discard, slog::o!());
+    RawNode::new(&config, log, &silent).expect("the settings and the roster are valid")
 }
 
 /// Raft's terms count from 1 and Kafka's epochs from 0.

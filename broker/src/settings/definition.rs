@@ -44,6 +44,8 @@ pub(crate) enum Values {
     /// `*`, or `partition:node` pairs separated by commas.
     Replicas,
     Path,
+    /// A name of the user's choice.
+    Text,
 }
 
 impl Values {
@@ -82,7 +84,7 @@ impl Values {
                 item.split_once(':')
                     .is_some_and(|(a, b)| a.parse::<u32>().is_ok() && b.parse::<u32>().is_ok())
             }),
-            Self::Path => (!text.is_empty()).then(|| text.to_owned()),
+            Self::Path | Self::Text => (!text.is_empty()).then(|| text.to_owned()),
         }
     }
 }
@@ -112,6 +114,7 @@ impl fmt::Display for Values {
             Self::AnyOf(choices) => write!(f, "a list of {}", choices.join(", ")),
             Self::Replicas => write!(f, "* or a list of partition:node"),
             Self::Path => write!(f, "a path"),
+            Self::Text => write!(f, "a name"),
         }
     }
 }

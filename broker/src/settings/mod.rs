@@ -12,6 +12,7 @@ pub(crate) mod topic;
 
 pub use definition::SettingError;
 pub(crate) use definition::{Described, Source, Values};
+pub(crate) use node::MOVE_RATES;
 pub use node::Settings;
 pub(crate) use scope::{GroupTimes, Scope};
 pub use topic::{Overrides, TopicConfig};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::definition::Values::{Boolean, Int, Long, Path};
+use super::definition::Values::{Boolean, Int, Long, Path, Text};
 use super::definition::{Definition, Described, SettingError, Source, Synonym, Values};
 use super::{Overrides, topic};
 use crate::controller::TOPIC_PARTITIONS_MAX;
@@ -16,6 +16,10 @@ const AMOUNT_MAX: i64 = 1 << 50;
 
 /// Small, so that compaction keeps what a coordinator loads small.
 const INTERNAL_SEGMENT_BYTES: u64 = 8 << 20;
+
+/// The limits on copying for a new replica: of the node that copies, and of the one that it copies from.
+pub(crate) const MOVE_RATES: [&str; 2] =
+    ["follower.replication.throttled.rate", "leader.replication.throttled.rate"];
 
 const fn amount_from(min: i64) -> Values {
     Long(min, AMOUNT_MAX)
@@ -36,11 +40,17 @@ macro_rules! parsed_fields {
     )*};
 }
 
-parsed_fields!(bool, i32, u64);
+parsed_fields!(bool, i32, u16, u64);
 
 impl Field for Option<PathBuf> {
     fn from_checked(text: Option<&str>) -> Self {
         text.map(PathBuf::from)
+    }
+}
+
+impl Field for Option<String> {
+    fn from_checked(text: Option<&str>) -> Self {
+        text.map(String::from)
     }
 }
 
@@ -69,7 +79,7 @@ macro_rules! settings {
                 values: $values,
                 default: None$(.or(Some($default.to_string())))?,
                 doc: $doc,
-            }),*]
+            }),*].into_iter().chain(replica_definitions()).collect()
         }
     };
 }
@@ -77,12 +87,19 @@ macro_rules! settings {
 settings! {
     num_partitions: i32, "num.partitions", Int(1, TOPIC_PARTITIONS_MAX),
         "Partitions of a topic that is created without a count.", 1;
-    default_replication_factor: i32, "default.replication.factor", Int(1, 1),
-        "Replicas of a topic that is created without a count. A cluster has one node.", 1;
     auto_create_topics_enable: bool, "auto.create.topics.enable", Boolean,
         "Whether a client that asks for a missing topic may have it created.", true;
     delete_topic_enable: bool, "delete.topic.enable", Boolean,
         "Whether clients may delete topics.", true;
+
+    broker_rack: Option<String>, "broker.rack", Text,
+        "The node's rack or zone. A partition's replicas go to as many as there are.";
+    peer_timeout_ms: u64, "peer.timeout.ms", Long(300, 600_000),
+        "How long another node may stay silent before it counts as down.", 1500;
+    auto_leader_rebalance_enable: bool, "auto.leader.rebalance.enable", Boolean,
+        "Whether this node hands partitions back to their preferred leaders.", true;
+    leader_imbalance_check_interval_seconds: u64, "leader.imbalance.check.interval.seconds", Values::int_from(1),
+        "The pause between looks for such partitions, and how long their preferred leader must have been up.", 5;
 
     log_cleaner_backoff_ms: u64, "log.cleaner.backoff.ms", amount_from(0),
         "The pause between looks for a partition to compact.", 15_000;
@@ -172,14 +189,37 @@ settings! {
         "Memory for recent records, which is both write buffer and read cache.", 256 << 20;
 }
 
-/// Settings that files for a one-node Kafka often hold. Whatever value they take, Logmill does as well.
+/// They are looked up by name: it matters whether a factor was given, and a rate can be altered.
+fn replica_definitions() -> [Definition; 5] {
+    let factor = |name, doc| Definition { name, values: Int(1, i16::MAX as i32), default: None, doc };
+    let rate = |name, default: Option<u64>, doc| Definition {
+        name,
+        values: Values::long_from(1),
+        default: default.map(|rate| rate.to_string()),
+        doc,
+    };
+    [
+        factor(
+            "default.replication.factor",
+            "Replicas of a topic that is created without a count. Without it 3, or one on each node of a smaller \
+             cluster, and more as that grows.",
+        ),
+        factor("offsets.topic.replication.factor", "Likewise for `__consumer_offsets`."),
+        factor("transaction.state.log.replication.factor", "Likewise for `__transaction_state`."),
+        rate(MOVE_RATES[0], Some(100 << 20), "Bytes a second that this node copies for its new replicas."),
+        rate(
+            MOVE_RATES[1],
+            None,
+            "A lower limit for each node that copies from this one. It counts once it is altered.",
+        ),
+    ]
+}
+
+/// Settings that files for Kafka often hold. Whatever value they take, Logmill does as well.
 pub(super) fn echoed_definitions() -> Vec<Definition> {
-    const ONE_NODE: &str = "No effect: a cluster has one node.";
     const PUNCTUAL: &str = "No effect: it happens at its deadline.";
     let rows = [
-        ("offsets.topic.replication.factor", Int(1, 1), 1, ONE_NODE),
-        ("transaction.state.log.replication.factor", Int(1, 1), 1, ONE_NODE),
-        ("transaction.state.log.min.isr", Int(1, 1), 1, ONE_NODE),
+        ("transaction.state.log.min.isr", Values::int_from(1), 1, "No effect: every write needs a majority."),
         (
             "transaction.abort.timed.out.transaction.cleanup.interval.ms",
             Values::int_from(1),
@@ -237,6 +277,17 @@ impl Settings {
     /// These settings under what clients have altered for this node and for the cluster.
     pub(crate) fn altered(&self, of_node: Overrides, of_cluster: Overrides) -> Self {
         Self { altered: vec![(Source::Node, of_node), (Source::Cluster, of_cluster)], ..self.clone() }
+    }
+
+    /// The replication factor that the setting `name` was given.
+    pub(crate) fn replicas(&self, name: &str) -> Option<u16> {
+        self.given.get(name).map(|text| Field::from_checked(Some(text)))
+    }
+
+    /// The value of one of [`MOVE_RATES`].
+    pub(crate) fn rate(&self, name: &'static str) -> Option<u64> {
+        let text = self.chosen(name).next().map(|(value, _)| value).or(DEFINITIONS[name].default.as_ref());
+        text.map(|text| Field::from_checked(Some(text)))
     }
 
     /// One look at each partition finds both old segments and quiet producers.

@@ -52,6 +52,7 @@ impl Scope {
         }
         let definition = node::definition(name)?;
         match topic::strongest_alternative(name) {
+            _ if node::MOVE_RATES.contains(&name) => Ok(definition),
             Some(strongest) if strongest == name => Ok(definition),
             Some(strongest) => Err(SettingError(format!("{name} is fixed at the start; alter {strongest}"))),
             None => Err(SettingError(format!("{name} is fixed at the start; restart the node with --set"))),

@@ -40,6 +40,7 @@ pub struct TopicConfig {
     pub min_cleanable_dirty_ratio: f64,
     /// `None` keeps the producer's codec.
     pub compression: Option<Codec>,
+    pub(crate) min_in_sync_replicas: usize,
 }
 
 impl TopicConfig {
@@ -71,6 +72,7 @@ impl TopicConfig {
             min_compaction_lag_ms: number(value("min.compaction.lag.ms")),
             max_compaction_lag_ms: number(value("max.compaction.lag.ms")),
             min_cleanable_dirty_ratio: number(value("min.cleanable.dirty.ratio")),
+            min_in_sync_replicas: number(value("min.insync.replicas")),
             compression: match value("compression.type").as_str() {
                 "uncompressed" => Some(Codec::None),
                 "gzip" => Some(Codec::Gzip),

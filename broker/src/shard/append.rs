@@ -5,25 +5,33 @@ use std::sync::Arc;
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::{Batch, Marker, TimeStamp};
-use logmill_protocol::ids::{Offset, PartitionId};
+use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 use logmill_storage::StableMap;
+use serde::{Deserialize, Serialize};
 
 use super::transactions::Gated;
-use super::{Command, Coordination, Shard, Waiter};
+use super::{Connection, Shard, Waiter, markers};
+use crate::cluster::MemberId;
 use crate::coordinator::machine::{Claim, Reply};
-use crate::coordinator::transaction;
 use crate::partition::{Appended, Sequencing};
+use crate::peer::Message;
+
+/// The answer to a write that may or may not come to be committed. Clients know it as such, and try again.
+pub(crate) const IN_DOUBT: ErrorCode = ErrorCode::NotEnoughReplicasAfterAppend;
 
 /// One valid batch for one partition.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Write {
     pub partition: PartitionId,
+    /// The only leader epoch in which it may be taken.
+    pub epoch: Option<LeaderEpoch>,
     pub batch: Bytes,
     pub time: TimeStamp,
     pub sequencing: Sequencing,
 }
 
 /// Who sends the writes of a request.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Writer {
     pub transactional_id: Option<Arc<str>>,
     /// See [`Claim::adds_partition`].
@@ -41,8 +49,8 @@ pub(super) struct Ticket {
 
 pub(super) enum Requester {
     Client(Reply<Vec<AppendOutcome>>),
-    /// The writes are the markers of a transaction of this coordinator.
-    Coordinator(PartitionId, Arc<str>),
+    /// The writes are the markers that a member has sent under this ticket.
+    Coordinator(MemberId, Connection, u64),
 }
 
 struct Pending {
@@ -96,7 +104,10 @@ impl Shard {
     pub(super) fn propose_write(&mut self, write: Write, ticket: Ticket) {
         let now_ms = self.now.wall_ms;
         let marker = Batch::first(&write.batch).ok().and_then(|batch| Marker::from_batch(&batch));
-        let outcome = self.stir(write.partition).ok_or(ErrorCode::UnknownTopicOrPartition).and_then(|slot| {
+        let outcome =
+            self.partition(write.partition).and_then(|partition| partition.leader_epoch(write.epoch));
+        let outcome = outcome.and_then(|_| {
+            let slot = self.stir(write.partition).expect("it serves");
             let appended = slot.partition.append(write.batch, write.time, write.sequencing, now_ms)?;
             slot.wait(Waiter::Append(ticket));
             Ok(appended)
@@ -108,6 +119,7 @@ impl Shard {
             outcome;
         if let Some(marker) = marker {
             self.coordinators.note_marker(write.partition, &marker);
+            self.ask_again(write.partition, marker.producer.id);
         }
     }
 
@@ -125,10 +137,9 @@ impl Shard {
             self.appends.pending.remove(&ticket.request).expect("it was just there");
         match requester {
             Requester::Client(reply) => drop(reply.send(outcomes)),
-            // A marker is refused only if its partition is gone or a later one has ended the transaction.
-            Requester::Coordinator(partition, transactional_id) => {
-                let written = transaction::Request::MarkersWritten { transactional_id };
-                self.inbox.push_back(Command::Coordinate(partition, Coordination::Transaction(written)));
+            Requester::Coordinator(member, connection, ticket) => {
+                let done = outcomes.iter().map(markers::is_settled).collect();
+                self.tell(member, connection, Message::Marked { ticket, done });
             }
         }
     }
@@ -140,11 +151,11 @@ impl Shard {
         reply: Reply<Result<Offset, ErrorCode>>,
     ) {
         let Some(slot) = self.stir(id) else {
-            let _ = reply.send(Err(ErrorCode::UnknownTopicOrPartition));
+            let _ = reply.send(Err(self.absence(id)));
             return;
         };
         match slot.partition.advance_start(start.unwrap_or(slot.partition.state.end)) {
-            Ok(_) => slot.wait(Waiter::Trim(reply)),
+            Ok(_) => slot.wait_confirmed(Waiter::Trim(reply)),
             refused => drop(reply.send(refused)),
         }
     }

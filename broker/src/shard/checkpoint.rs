@@ -9,32 +9,64 @@ use logmill_protocol::ids::PartitionId;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Lane, Shard, Task};
+use crate::cluster::{Identity, MemberId};
 use crate::compaction::Progress;
 use crate::partition::State;
-use crate::replication::ReplicaState;
+use crate::replication::{Replica, ReplicaState, Roster, StoredReplica};
 
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 /// Deleted data leaves the disk at a checkpoint, so one follows this soon after the last.
 const GARBAGE_INTERVAL_MS: u64 = 500;
 
 /// Written from borrowed states and read into owned ones.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Snapshot<S = State> {
-    pub controller_replica: ReplicaState,
+    pub identity: Option<Identity>,
+    pub controller_replica: Option<StoredReplica>,
     pub controller: Bytes,
-    pub partitions: Vec<(PartitionId, ReplicaState, S)>,
+    pub partitions: Vec<(PartitionId, StoredReplica, S)>,
     pub compaction: BTreeMap<PartitionId, Progress>,
+}
+
+/// Version 2, of a cluster of one node. A replica is its term, its vote, and its applied index and term.
+#[derive(Deserialize)]
+struct Unnamed([u64; 4], Bytes, Vec<(PartitionId, [u64; 4], State)>, BTreeMap<PartitionId, Progress>);
+
+impl From<Unnamed> for Snapshot {
+    fn from(Unnamed(controller_replica, controller, partitions, compaction): Unnamed) -> Self {
+        let id = MemberId::UNNAMED.replica(0);
+        let replica = |[term, vote, applied_index, applied_term]: [u64; 4]| StoredReplica {
+            id,
+            state: ReplicaState {
+                term,
+                vote,
+                applied_index,
+                applied_term,
+                roster: Roster::of(&[id]),
+                ..Default::default()
+            },
+            unapplied: Vec::new(),
+        };
+        let partitions = partitions.into_iter().map(|(id, each, state)| (id, replica(each), state)).collect();
+        Self {
+            identity: None,
+            controller_replica: Some(replica(controller_replica)),
+            controller,
+            partitions,
+            compaction,
+        }
+    }
 }
 
 impl Snapshot {
     pub fn decode(bytes: &[u8]) -> Result<Self, Failure> {
+        let unreadable = |error| format!("the checkpoint cannot be read: {error}");
         match bytes {
             [] => Ok(Self::default()),
             // Version 1 ends where the count of `compaction` is due.
             [1, body @ ..] => Self::decode(&[&[2], body, &[0]].concat()),
-            [VERSION, body @ ..] => {
-                postcard::from_bytes(body).map_err(|error| format!("the checkpoint cannot be read: {error}"))
-            }
+            [2, body @ ..] => postcard::from_bytes::<Unnamed>(body).map(Self::from).map_err(unreadable),
+            [VERSION, body @ ..] => postcard::from_bytes(body).map_err(unreadable),
             [found, ..] => Err(format!(
                 "the checkpoint has format version {found}, and this release reads up to {VERSION}; use a newer release"
             )),
@@ -55,12 +87,12 @@ impl Shard {
             return None;
         }
         let interval_ms = match self.settings.checkpoint_interval_ms {
-            _ if self.stopping || self.storage.needs_checkpoint() => 0,
+            _ if self.is_stopping() || self.storage.needs_checkpoint() => 0,
             _ if self.compactor.waits_for_checkpoint() => 0,
             interval_ms if self.storage.has_garbage() => interval_ms.min(GARBAGE_INTERVAL_MS),
             interval_ms => interval_ms,
         };
-        Some(self.checkpointed_ms.saturating_add(interval_ms))
+        Some(self.checkpointed.0.saturating_add(interval_ms))
     }
 
     pub(super) fn checkpoint_if_due(&mut self) {
@@ -74,19 +106,25 @@ impl Shard {
             compaction.insert(*id, *progress);
             compacted.entry(*id).or_insert(self.slots[id].partition.state.clone()).forget_aborts(*end);
         }
+        let mut needed = Vec::new();
+        let mut stored = |replica: &Replica| {
+            let (stored, oldest) = replica.checkpoint(self.checkpointed.1);
+            needed.extend(oldest);
+            stored
+        };
         let snapshot = Snapshot {
-            controller_replica: self.control.replica.state(),
+            identity: Some(self.joining.identity.clone()),
+            controller_replica: self.control.replica.as_ref().map(&mut stored),
             controller: self.control.controller.snapshot().into(),
             partitions: partitions()
-                .map(|each| (each.id, each.replica.state(), compacted.get(&each.id).unwrap_or(&each.state)))
+                .map(|each| (each.id, stored(&each.replica), compacted.get(&each.id).unwrap_or(&each.state)))
                 .collect(),
             compaction,
         };
-        let replicas = partitions().map(|each| &each.replica).chain([&self.control.replica]);
-        let oldest_needed = replicas.filter_map(|replica| replica.oldest_needed_frame()).min();
+        let oldest_needed = needed.into_iter().min();
         self.tasks
             .push(Task::store(Lane::Background, self.storage.checkpoint(snapshot.encode(), oldest_needed)));
-        self.checkpointed_ms = self.now.steady_ms;
+        self.checkpointed = (self.now.steady_ms, self.storage.durable_end());
     }
 }
 
@@ -98,10 +136,20 @@ mod tests {
 
     #[test]
     fn each_version_keeps_its_bytes() {
-        let replica = ReplicaState { term: 2, vote: 1, applied_index: 7, applied_term: 2 };
+        let own = MemberId::UNNAMED.replica(0);
+        let state = ReplicaState {
+            term: 2,
+            vote: 1,
+            applied_index: 7,
+            applied_term: 2,
+            roster: Roster::of(&[own]),
+            ..Default::default()
+        };
+        let replica = StoredReplica { id: own, state, unapplied: Vec::new() };
         let id = PartitionId { topic: TopicId::default(), index: 1 };
         let mut snapshot = Snapshot {
-            controller_replica: replica,
+            identity: None,
+            controller_replica: Some(replica.clone()),
             controller: Bytes::from_static(b"c"),
             partitions: vec![(id, replica, State::default())],
             compaction: BTreeMap::new(),
@@ -111,8 +159,16 @@ mod tests {
 
         snapshot.compaction.insert(id, Progress { clean_end: Offset(3), horizon_ms: Some(4) });
         let second = [&[2], &first[1..], &[1, 16], &[0; 16], &[2, 6, 1, 8]].concat();
-        assert_eq!(snapshot.encode(), second);
-        assert_eq!(Snapshot::decode(&second), Ok(snapshot));
-        assert!(Snapshot::decode(&[3]).unwrap_err().contains("version 3"));
+        assert_eq!(Snapshot::decode(&second).as_ref(), Ok(&snapshot));
+
+        snapshot.identity = Some(Identity { member: MemberId(9), charter: None });
+        let replica = [1, 2, 1, 7, 2, 1, 1, 0, 0, 0, 0, 0];
+        let partition = [&[1, 16][..], &[0; 16], &[2], &replica, &[0; 6]].concat();
+        let third =
+            [&[3, 1, 9, 0, 1][..], &replica, &[1, b'c'], &partition, &[1, 16], &[0; 16], &[2, 6, 1, 8]]
+                .concat();
+        assert_eq!(snapshot.encode(), third);
+        assert_eq!(Snapshot::decode(&third), Ok(snapshot));
+        assert!(Snapshot::decode(&[4]).unwrap_err().contains("version 4"));
     }
 }

@@ -2,14 +2,16 @@
 
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
-use logmill_protocol::ids::{Offset, PartitionId};
+use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 use logmill_storage::{Done, Job};
 
 use super::append::Writer;
-use super::{AppendOutcome, Fetch, Found, Shard, Write};
-use crate::controller::{self, Applied, Refusal};
+use super::{AppendOutcome, Connection, Fetch, Found, Shard, Wait, Write};
+use crate::cluster::MemberId;
+use crate::controller;
 use crate::coordinator::machine::{Claim, Reply};
 use crate::coordinator::{group, transaction};
+use crate::peer::{LinkId, Message, News};
 
 pub(crate) enum Command {
     /// One outcome for each write, once all are committed or refused.
@@ -26,16 +28,32 @@ pub(crate) enum Command {
         start: Option<Offset>,
         reply: Reply<Result<Offset, ErrorCode>>,
     },
+    /// Answers once this node is known to have led the partition at some moment after the command.
+    Confirm(PartitionId, Reply<Result<(), ErrorCode>>),
+    /// Hands those that this node leads to their preferred replicas.
+    Prefer(Vec<PartitionId>),
     /// Looks at committed state.
     Inspect(Box<dyn FnOnce(&Shard) + Send>),
-    Control(controller::Command, Reply<Result<Applied, Refusal>>),
+    /// Refused unless this node leads the controller.
+    Control(controller::Command, Reply<super::control::Outcome>),
+    Wait(Wait),
+    /// `NotLeaderOrFollower` if it was not run, and [`IN_DOUBT`](super::IN_DOUBT) if that is not known.
+    Errand {
+        to: MemberId,
+        fence: Option<(PartitionId, LeaderEpoch)>,
+        body: Bytes,
+        reply: Reply<Result<Bytes, ErrorCode>>,
+    },
+    /// The answer to what came over that connection.
+    Tell(MemberId, Connection, Message),
+    Peer(LinkId, News),
     Coordinate(PartitionId, Coordination),
     /// A storage job has ended.
     Stored(logmill_storage::Result<Done>),
     /// The journal may take its next frame.
     Rested,
-    /// A read for a coordinator that is loading has ended.
-    Loaded(PartitionId, logmill_storage::Result<Bytes>),
+    /// A read for a coordinator that is loading in this epoch has ended.
+    Loaded(PartitionId, LeaderEpoch, logmill_storage::Result<Bytes>),
     /// A piece of a compaction pass has been worked through.
     Sifted(Box<super::compact::Sifted>),
     /// A task has panicked.

@@ -32,6 +32,8 @@ struct Running {
     /// Away while the lane has it.
     pass: Option<Box<Pass>>,
     draft: Draft,
+    /// Its log has been dropped or emptied, or is being copied.
+    is_cancelled: bool,
 }
 
 #[derive(Default)]
@@ -41,6 +43,8 @@ pub(super) struct Compactor {
     looks: BTreeMap<PartitionId, u64>,
     queue: BTreeSet<(u64, PartitionId)>,
     running: Option<Running>,
+    /// No pass of these starts before then.
+    paused: BTreeMap<PartitionId, u64>,
     /// The passes whose drafts wait for a checkpoint: where each ended, and its progress.
     pub offered: BTreeMap<PartitionId, (Offset, Progress)>,
 }
@@ -69,6 +73,18 @@ impl Compactor {
         self.cancel_look(id);
         self.progress.remove(&id);
         self.offered.remove(&id);
+        self.paused.remove(&id);
+        self.cancel_pass(id);
+    }
+
+    pub fn pause(&mut self, id: PartitionId, until_ms: u64) {
+        self.paused.insert(id, until_ms);
+        self.look_by(id, until_ms);
+        self.cancel_pass(id);
+    }
+
+    fn cancel_pass(&mut self, id: PartitionId) {
+        self.running.iter_mut().for_each(|running| running.is_cancelled |= running.partition == id);
     }
 
     fn cancel_look(&mut self, id: PartitionId) {
@@ -90,7 +106,7 @@ impl Shard {
             self.compactor.progress.insert(id, progress);
             self.compactor.look_by(id, self.now.steady_ms);
         }
-        while !self.stopping {
+        while !self.is_stopping() {
             match &self.compactor.running {
                 Some(running) if running.pass.is_none() || !self.storage.is_written(&running.draft) => return,
                 Some(_) => self.continue_pass(),
@@ -104,7 +120,8 @@ impl Shard {
 
     pub(super) fn take_sifted(&mut self, Sifted { pass, from, run, kept }: Sifted) {
         let mut running = self.compactor.running.take().expect("a piece belongs to a pass");
-        let Ok(partition) = self.partition(running.partition) else {
+        let slot = self.slots.get(&running.partition).filter(|_| !running.is_cancelled);
+        let Some(partition) = slot.map(|slot| &slot.partition) else {
             return self.storage.discard_draft(running.draft);
         };
         match kept {
@@ -128,8 +145,12 @@ impl Shard {
             return;
         };
         let (state, config) = (&slot.partition.state, &slot.partition.topic.config);
-        if !config.compact || self.compactor.offered.contains_key(&id) {
+        if !config.compact || self.compactor.offered.contains_key(&id) || slot.partition.replica.is_hollow() {
             return;
+        }
+        if let Some(until_ms) = self.compactor.paused.remove(&id).filter(|until_ms| *until_ms > now.steady_ms)
+        {
+            return self.compactor.pause(id, until_ms);
         }
         if self.coordinators.is_loading(id) {
             return self.compactor.look_by(id, now.steady_ms + LOADING_MS);
@@ -151,17 +172,19 @@ impl Shard {
                     (now.wall_ms, config.delete_retention_ms),
                 );
                 let draft = self.storage.begin_draft(id, pass.end());
-                self.compactor.running = Some(Running { partition: id, pass: Some(Box::new(pass)), draft });
+                self.compactor.running =
+                    Some(Running { partition: id, pass: Some(Box::new(pass)), draft, is_cancelled: false });
             }
         }
     }
 
     fn continue_pass(&mut self) {
-        let Some(Running { partition: id, pass: Some(mut pass), draft }) = self.compactor.running.take()
+        let Some(Running { partition: id, pass: Some(mut pass), draft, is_cancelled }) =
+            self.compactor.running.take()
         else {
             unreachable!("a pass continues only between its pieces")
         };
-        let slot = self.slots.get(&id).filter(|slot| slot.partition.topic.config.compact);
+        let slot = self.slots.get(&id).filter(|slot| slot.partition.topic.config.compact && !is_cancelled);
         let Some(state) = slot.map(|slot| &slot.partition.state) else {
             return self.storage.discard_draft(draft);
         };
@@ -184,7 +207,7 @@ impl Shard {
             }))
         };
         self.tasks.push(Task { lane: Lane::Compaction, run: Box::new(sift) });
-        self.compactor.running = Some(Running { partition: id, pass: None, draft });
+        self.compactor.running = Some(Running { partition: id, pass: None, draft, is_cancelled });
     }
 }
 

@@ -1,49 +1,40 @@
-//! The controller's Raft group, and the partitions that follow from what it applies.
-//!
-//! A start has two steps. The controller replays its journal, so that the catalog is current. Then
-//! every partition in the catalog is opened, and replays its own.
+//! The controller's Raft group on this node. Every node has a replica, as a voter or a learner.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
-use logmill_protocol::ids::PartitionId;
-use logmill_storage::{Recovered, StableMap};
+use logmill_protocol::ids::LeaderEpoch;
+use logmill_storage::Recovered;
 
 use super::checkpoint::Snapshot;
-use super::{Failure, Shard, Slot};
-use crate::catalog::{Catalog, Topic};
-use crate::compaction::Progress;
-use crate::controller::{self, Applied, Change, Controller, Refusal};
+use super::hosting::Stored;
+use super::{Failure, Shard, context};
+use crate::catalog::Catalog;
+use crate::cluster::{Charter, Identity, MemberId};
+use crate::controller::{self, Applied, Controller, Refusal};
 use crate::coordinator::machine::Reply;
-use crate::coordinator::{Coordinator, group};
-use crate::partition::{self, Partition};
-use crate::replication::{self, Committed, GroupId, Replica, ReplicaState, Tail};
+use crate::replication::{self, Committed, GroupId, RaftIndex, Replica, StoredReplica};
 use crate::settings::Settings;
 
 /// The header of each of the controller's entries. Its commands carry their own version.
 const HEADER: Bytes = Bytes::from_static(&[0]);
 
-type Outcome = Result<Applied, Refusal>;
-
-/// What the disk held of the partitions, until they are opened.
-#[derive(Default)]
-struct Stored {
-    states: StableMap<PartitionId, (ReplicaState, partition::State)>,
-    tails: StableMap<GroupId, Tail>,
-    compaction: BTreeMap<PartitionId, Progress>,
-}
+/// With the index that a catalog must have reached to show it.
+pub(crate) type Outcome = Result<(Result<Applied, Refusal>, u64), ErrorCode>;
 
 pub(super) struct Control {
-    pub replica: Replica,
+    /// `None` until this node knows its cluster.
+    pub replica: Option<Replica>,
     pub controller: Controller,
-    stored: Option<Stored>,
-    /// One for each proposal that has not been applied, in order.
-    proposers: VecDeque<Reply<Outcome>>,
-    /// Answers wait while partitions are electing, so that a new topic is usable at once.
-    answers: Vec<(Reply<Outcome>, Outcome)>,
-    electing: usize,
+    pub is_stirred: bool,
+    stored_replica: Option<StoredReplica>,
+    /// What the disk held, until the partitions are opened.
+    pub stored: Option<Stored>,
+    /// In order, all of the epoch `leading_in`.
+    proposers: VecDeque<(RaftIndex, Reply<Outcome>)>,
+    leading_in: Option<LeaderEpoch>,
 }
 
 impl Control {
@@ -51,31 +42,30 @@ impl Control {
         recovered: Recovered,
         settings: &Arc<Settings>,
         catalog: &Arc<Catalog>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<(Self, Option<Identity>), Failure> {
+        let is_used = !recovered.state.is_empty() || !recovered.entries.is_empty();
         let snapshot = Snapshot::decode(&recovered.state)?;
-        let mut tails = replication::read_tails(recovered.entries)?;
-        let tail = tails.remove(&GroupId::Controller).unwrap_or_default();
-        let facts = Some(&snapshot.controller[..]).filter(|facts| !facts.is_empty());
-        Ok(Self {
-            replica: Replica::open(GroupId::Controller, snapshot.controller_replica, tail)?,
-            controller: Controller::open(facts, settings.clone(), catalog.clone())?,
-            stored: Some(Stored {
-                states: snapshot
-                    .partitions
-                    .into_iter()
-                    .map(|(id, replica, state)| (id, (replica, state)))
-                    .collect(),
-                tails,
-                compaction: snapshot.compaction,
-            }),
+        let mut journaled = replication::read_journal(recovered.entries)?;
+        let mut controller = Controller::new(settings.clone(), catalog.clone());
+        if !snapshot.controller.is_empty() {
+            controller.restore(&snapshot.controller)?;
+        }
+        // Its cluster's id is the controller's to know.
+        let charter = Some(Charter { cluster_id: uuid::Uuid::nil(), founders: vec![MemberId::UNNAMED] });
+        let unnamed = is_used.then_some(Identity { member: MemberId::UNNAMED, charter });
+        let identity = journaled.identity.take().or(snapshot.identity).or(unnamed);
+        let states = snapshot.partitions.into_iter().map(|(id, replica, state)| (id, (replica, state)));
+        let stored = Stored { states: states.collect(), journaled, compaction: snapshot.compaction };
+        let control = Self {
+            replica: None,
+            controller,
+            is_stirred: false,
+            stored_replica: snapshot.controller_replica,
+            stored: Some(stored),
             proposers: VecDeque::new(),
-            answers: Vec::new(),
-            electing: 0,
-        })
-    }
-
-    pub fn note_election(&mut self) {
-        self.electing -= 1;
+            leading_in: None,
+        };
+        Ok((control, identity))
     }
 }
 
@@ -85,104 +75,87 @@ impl Shard {
         self.control.stored.is_none()
     }
 
-    /// Whether the cluster is founded and every partition has its leader.
-    pub fn is_ready(&self) -> bool {
-        self.is_recovered() && self.control.controller.is_founded() && self.control.electing == 0
+    pub(super) fn open_control(&mut self, charter: &Charter) -> Result<(), Failure> {
+        let owner = (GroupId::Controller, self.member().replica(0));
+        let tail = self.control.stored.as_mut().and_then(|stored| stored.journaled.tails.remove(&owner));
+        let stored = (self.control.stored_replica.take(), tail.unwrap_or_default());
+        let (founders, mut committed) =
+            (Vec::from_iter(charter.founders.iter().map(|id| id.replica(0))), Vec::new());
+        self.control.replica =
+            Some(Replica::open(owner, stored, &founders, &mut self.storage, &mut committed)?);
+        self.control.is_stirred = true;
+        self.apply_control(committed)
     }
 
-    pub(super) fn propose_control(&mut self, command: &controller::Command, reply: Reply<Outcome>) {
-        if self.control.replica.serving_epoch().is_none() {
-            return drop(reply.send(Err(ErrorCode::NotController.into())));
-        }
-        self.control.replica.propose(HEADER, command.encode());
-        self.control.proposers.push_back(reply);
+    pub(super) fn propose_control(&mut self, command: &controller::Command, reply: Option<Reply<Outcome>>) {
+        let Some(replica) = self.control.replica.as_mut().filter(|replica| replica.serving_epoch().is_some())
+        else {
+            return drop(reply.map(|reply| reply.send(Err(ErrorCode::NotController))));
+        };
+        let index = replica.propose(HEADER, command.encode());
+        self.control.proposers.extend(reply.map(|reply| (index, reply)));
+        self.control.is_stirred = true;
     }
 
     pub(super) fn advance_control(&mut self) -> Result<(), Failure> {
+        let is_stirred = std::mem::take(&mut self.control.is_stirred);
+        let Some(replica) = self.control.replica.as_mut().filter(|_| is_stirred) else { return Ok(()) };
         let mut committed = Vec::new();
-        self.control.replica.advance(&mut self.storage, &mut committed);
+        replica.advance(context!(self), &mut committed);
+        let (leader, epoch, is_behind) =
+            (replica.leader(), replica.leading_epoch(), replica.copy_source().is_some());
+        if std::mem::replace(&mut self.control.leading_in, epoch) != epoch {
+            // Another leader may yet commit their entries.
+            self.control
+                .proposers
+                .drain(..)
+                .for_each(|(_, reply)| drop(reply.send(Err(ErrorCode::RequestTimedOut))));
+            self.steward.note_change();
+        }
+        self.apply_control(committed)?;
+        if self.catalog.cluster().controller != leader {
+            self.catalog.change_cluster(|cluster| cluster.controller = leader);
+        }
+        if is_behind {
+            self.want_copy(GroupId::Controller);
+        }
+        self.answer_index_askers();
+        self.steer();
+        Ok(())
+    }
+
+    fn apply_control(&mut self, committed: Vec<Committed>) -> Result<(), Failure> {
+        let (mut answers, has_news) = (Vec::new(), !committed.is_empty());
         for entry in committed {
-            let Committed::Proposal { payload, .. } = entry else { continue };
-            let outcome = self.control.controller.apply(controller::Command::decode(&payload)?);
-            match &outcome {
-                Ok((_, Some(Change::Topic(topic)))) if self.is_recovered() => {
-                    self.open_partitions(topic, &mut Stored::default())?;
-                    self.tell_groups(|| group::Request::TopicChanged);
-                }
-                Ok((_, Some(Change::Defaults))) if self.is_recovered() => {
-                    for topic in self.catalog.topics() {
-                        self.open_partitions(&topic, &mut Stored::default())?;
+            match entry {
+                Committed::NewLeader(_) => {}
+                Committed::Copied { payload, .. } => {
+                    for topic in self.control.controller.restore(&payload)? {
+                        self.follow(&controller::Change::TopicDeleted(topic))?;
                     }
+                    self.follow(&controller::Change::Members)?;
+                    self.follow(&controller::Change::Everything)?;
                 }
-                Ok((_, Some(Change::TopicDeleted(topic)))) => self.delete_partitions(topic),
-                _ => {}
-            }
-            let reply = self.control.proposers.pop_front();
-            self.control.answers.extend(reply.map(|reply| (reply, outcome.map(|(applied, _)| applied))));
-        }
-        if self.control.replica.serving_epoch().is_some()
-            && let Some(mut stored) = self.control.stored.take()
-        {
-            for topic in self.catalog.topics() {
-                self.open_partitions(&topic, &mut stored)?;
-            }
-            if !self.control.controller.is_founded() {
-                let cluster_id = crate::node::random_uuid(&mut self.random);
-                self.propose_control(
-                    &controller::Command::Found { cluster_id },
-                    tokio::sync::oneshot::channel().0,
-                );
-                self.advance_control()?;
+                Committed::Proposal { index, payload, .. } => {
+                    let outcome = self.control.controller.apply(controller::Command::decode(&payload)?);
+                    if let Ok((_, Some(change))) = &outcome {
+                        self.follow(change)?;
+                    }
+                    let proposer = self.control.proposers.pop_front_if(|(proposed, _)| *proposed == index);
+                    answers.extend(
+                        proposer.map(|(_, reply)| (reply, outcome.map(|(applied, _)| applied), index)),
+                    );
+                }
             }
         }
-        if self.control.electing == 0 {
-            self.control.answers.drain(..).for_each(|(reply, outcome)| drop(reply.send(outcome)));
+        let applied = self.control.replica.as_ref().map_or(0, |replica| replica.applied_index().0);
+        self.catalog.set_applied(applied);
+        self.peers.set_catalog_index(applied);
+        answers.into_iter().for_each(|(reply, outcome, index)| drop(reply.send(Ok((outcome, index.0)))));
+        if has_news {
+            self.recover_if_registered()?;
+            self.hear_early()?;
         }
         Ok(())
-    }
-
-    /// Opens the topic's missing partitions, and gives the others its new settings.
-    fn open_partitions(&mut self, topic: &Arc<Topic>, stored: &mut Stored) -> Result<(), Failure> {
-        for id in (0..topic.partitions).filter_map(|index| topic.partition(index)) {
-            if let Some(slot) = self.slots.get_mut(&id) {
-                slot.partition.topic = topic.clone();
-                self.compactor.look_by(id, self.now.steady_ms);
-                continue;
-            }
-            let (replica, state) = stored.states.remove(&id).unwrap_or_default();
-            self.compactor.progress.extend(stored.compaction.remove_entry(&id));
-            let group = GroupId::Partition(id);
-            let replica = Replica::open(group, replica, stored.tails.remove(&group).unwrap_or_default())?;
-            let slot = Slot {
-                partition: Partition::new(id, topic.clone(), replica, state),
-                waiters: VecDeque::new(),
-                fetches: Vec::new(),
-                gates: Default::default(),
-                stirred: false,
-            };
-            self.slots.insert(id, Box::new(slot));
-            self.stir(id);
-            self.control.electing += 1;
-            if let Some(kind) = Coordinator::of(topic) {
-                self.host(id, kind);
-            }
-        }
-        Ok(())
-    }
-
-    fn delete_partitions(&mut self, topic: &Arc<Topic>) {
-        const GONE: ErrorCode = ErrorCode::UnknownTopicOrPartition;
-        for id in (0..topic.partitions).filter_map(|index| topic.partition(index)) {
-            let Some(slot) = self.slots.remove(&id) else { continue };
-            if slot.partition.replica.serving_epoch().is_none() {
-                self.control.note_election();
-            }
-            self.compactor.forget(id);
-            self.fetches.notify(&slot.fetches);
-            slot.waiters.into_iter().for_each(|(_, waiter)| self.release(id, waiter, Err(GONE)));
-            slot.gates.into_values().flatten().for_each(|(_, work)| self.refuse(work, GONE));
-        }
-        self.storage.delete_topic(topic.id, topic.partitions);
-        self.tell_groups(|| group::Request::TopicDeleted(topic.clone()));
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::{self, BatchProducer, Codec, Marker, TimeStamp};
-use logmill_protocol::ids::{Offset, PartitionId};
+use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 use logmill_storage::{Read, ReadLimits};
 
-use super::append::{Requester, Write, Writer};
+use super::currency::Sync;
 use super::transactions::Gated;
 use super::{Command, Coordination, Lane, Shard, Task, Waiter};
 use crate::coordinator::Coordinator;
@@ -16,6 +16,7 @@ use crate::coordinator::group::{self, Groups};
 use crate::coordinator::machine::{Effect, Machine, Output, Step};
 use crate::coordinator::transaction::{self, Transactions};
 use crate::partition::Sequencing;
+use crate::peer::{Code, Message};
 
 /// Requests wait for a coordinator that is loading. Past this many they are told to try again.
 const WAITING_REQUESTS_MAX: usize = 10_000;
@@ -37,6 +38,8 @@ macro_rules! with_machine {
 enum Stage {
     Loading {
         next: Offset,
+        /// Offsets of topics that the catalog lacks are dropped, so it must be current first.
+        sync: Sync,
         is_reading: bool,
         waiting: Vec<Coordination>,
     },
@@ -47,6 +50,8 @@ enum Stage {
 
 struct Host {
     machine: Hosted,
+    /// It lives as long as this node serves the partition in this epoch.
+    epoch: LeaderEpoch,
     stage: Stage,
     deadline_ms: Option<u64>,
 }
@@ -67,6 +72,10 @@ impl Coordinators {
         self.hosts.get(&id).is_some_and(|host| matches!(host.stage, Stage::Loading { .. }))
     }
 
+    pub fn loading(&self) -> Vec<PartitionId> {
+        self.hosts.keys().copied().filter(|id| self.is_loading(*id)).collect()
+    }
+
     /// A machine that is loading will meet the marker in the log.
     pub fn note_marker(&mut self, id: PartitionId, marker: &Marker) {
         if let Some(Host { machine, stage: Stage::Serving, .. }) = self.hosts.get_mut(&id) {
@@ -76,13 +85,25 @@ impl Coordinators {
 }
 
 impl Shard {
-    pub(super) fn host(&mut self, id: PartitionId, kind: Coordinator) {
+    pub(super) fn host(&mut self, id: PartitionId, kind: Coordinator, epoch: LeaderEpoch) {
         let machine = match kind {
             Coordinator::Group => Hosted::Groups(Groups::new(self.settings.clone())),
             Coordinator::Transaction => Hosted::Transactions(Transactions::new(self.settings.clone())),
         };
-        let stage = Stage::Loading { next: Offset(0), is_reading: false, waiting: Vec::new() };
-        self.coordinators.hosts.insert(id, Host { machine, stage, deadline_ms: None });
+        let stage = Stage::Loading {
+            next: Offset(0),
+            sync: self.begin_sync(),
+            is_reading: false,
+            waiting: Vec::new(),
+        };
+        self.coordinators.hosts.insert(id, Host { machine, epoch, stage, deadline_ms: None });
+    }
+
+    /// Whoever waits for the machine is told to find the coordinator again.
+    pub(super) fn unhost(&mut self, id: PartitionId) {
+        if self.coordinators.hosts.remove(&id).is_some() {
+            self.markings.forget(id);
+        }
     }
 
     pub(super) fn coordinate(&mut self, id: PartitionId, request: Coordination) {
@@ -100,8 +121,11 @@ impl Shard {
                 }
                 _ => unreachable!("a request went to the wrong kind of coordinator"),
             }),
-            (_, Coordination::Transaction(transaction::Request::Admit { claim, partition })) => {
-                self.open_gate(partition, claim.producer, Err(ErrorCode::CoordinatorNotAvailable));
+            (_, Coordination::Transaction(transaction::Request::Admit { asker, .. })) => {
+                self.carry_out(
+                    id,
+                    Effect::Admitted { asker, verdict: Err(ErrorCode::CoordinatorNotAvailable) },
+                );
             }
             _ => {}
         }
@@ -130,27 +154,29 @@ impl Shard {
     pub(super) fn carry_out(&mut self, id: PartitionId, effect: Effect) {
         match effect {
             Effect::Answer(answer) => answer(),
-            Effect::Admitted { partition, producer, verdict } => self.open_gate(partition, producer, verdict),
+            Effect::Admitted { asker: (member, gate), verdict } => {
+                self.peers.send(member, Message::Admitted { gate, refusal: verdict.err().map(Code) });
+            }
+            // The next coordinator sends them.
+            Effect::WriteMarkers { .. } if !self.coordinators.hosts.contains_key(&id) => {}
             Effect::WriteMarkers { transactional_id, marker, mut partitions, is_resumed } => {
+                // Where there are other nodes, this marker must also fence any that a predecessor has on its way.
+                let may_skip = is_resumed && self.catalog.cluster().is_one_node();
                 let is_marked = |id| self.partition(id).is_ok_and(|each| each.has_ended(marker.producer));
-                partitions.retain(|id| !(is_resumed && is_marked(*id)));
-                let batch = marker.to_batch(self.now.wall_ms);
-                let write = |partition| Write {
-                    partition,
-                    batch: batch.clone(),
-                    time: TimeStamp::AsSent,
-                    sequencing: Sequencing::None,
-                };
-                let writes = partitions.into_iter().map(write).collect();
-                self.append_for(Requester::Coordinator(id, transactional_id), writes, &Writer::default());
+                partitions.retain(|id| !(may_skip && is_marked(*id)));
+                self.begin_marking(id, transactional_id, marker, partitions);
             }
         }
     }
 
     fn step(&mut self, id: PartitionId, act: impl FnOnce(&mut Hosted, &mut Step<'_>)) {
         let (now, host) = (self.now, self.coordinators.hosts.get_mut(&id).expect("only a host takes a step"));
-        let epoch =
-            self.slots[&id].partition.leader_epoch(None).expect("a coordinator serves only where it leads");
+        let epoch = host.epoch;
+        // It was deposed in this round, and is about to be dropped.
+        if self.slots[&id].partition.leader_epoch(Some(epoch)).is_err() {
+            host.deadline_ms = None;
+            return;
+        }
         let mut step =
             Step { now, epoch, catalog: &self.catalog, random: &mut self.random, output: Output::default() };
         act(&mut host.machine, &mut step);
@@ -160,6 +186,7 @@ impl Shard {
             self.coordinators.deadline_ms.into_iter().chain(host.deadline_ms).min();
 
         let slot = self.stir(id).expect("a host has its partition");
+        let has_written = !batches.is_empty();
         for (producer, builder) in batches {
             let producer =
                 producer.map(|producer| BatchProducer { producer, base_sequence: -1, transactional: true });
@@ -167,21 +194,23 @@ impl Shard {
             let appended = slot.partition.append(batch, TimeStamp::AsSent, Sequencing::None, now.wall_ms);
             appended.expect("the gate lets a machine write only for a producer that may");
         }
-        if !effects.is_empty() {
-            slot.wait(Waiter::Effects(effects));
+        match has_written {
+            _ if effects.is_empty() => {}
+            true => slot.wait(Waiter::Effects(effects)),
+            false => slot.wait_confirmed(Waiter::Effects(effects)),
         }
     }
 
     /// Replays as much of the log as is at hand. With all of it replayed, the machine starts to serve.
     pub(super) fn load(&mut self, id: PartitionId) {
         loop {
-            let Some(Stage::Loading { next, is_reading: is_reading @ false, waiting }) =
-                self.coordinators.hosts.get_mut(&id).map(|host| &mut host.stage)
+            let Some((epoch, Stage::Loading { next, sync, is_reading: is_reading @ false, waiting })) =
+                self.coordinators.hosts.get_mut(&id).map(|host| (host.epoch, &mut host.stage))
             else {
                 return;
             };
             let partition = &self.slots[&id].partition;
-            if partition.has_proposals() {
+            if partition.has_proposals() || !self.currency.has_done(*sync) {
                 return;
             }
             let (from, below) = (partition.state.start.max(*next), partition.state.end);
@@ -200,21 +229,28 @@ impl Shard {
                     *is_reading = true;
                     self.tasks.push(Task {
                         lane: Lane::Read,
-                        run: Box::new(move || Command::Loaded(id, read.run())),
+                        run: Box::new(move || Command::Loaded(id, epoch, read.run())),
                     });
                 }
             }
         }
     }
 
-    pub(super) fn continue_loading(&mut self, id: PartitionId, bytes: logmill_storage::Result<Bytes>) {
-        self.replay(id, bytes.map_err(|error| error.to_string()));
-        self.load(id);
+    pub(super) fn continue_loading(
+        &mut self,
+        id: PartitionId,
+        epoch: LeaderEpoch,
+        bytes: logmill_storage::Result<Bytes>,
+    ) {
+        if self.coordinators.hosts.get(&id).is_some_and(|host| host.epoch == epoch) {
+            self.replay(id, bytes.map_err(|error| error.to_string()));
+            self.load(id);
+        }
     }
 
     fn replay(&mut self, id: PartitionId, bytes: Result<Bytes, String>) {
         let Some(Host { machine, stage, .. }) = self.coordinators.hosts.get_mut(&id) else { return };
-        let Stage::Loading { next, is_reading, waiting } = stage else { return };
+        let Stage::Loading { next, is_reading, waiting, .. } = stage else { return };
         *is_reading = false;
         if let Err(cause) =
             bytes.and_then(|bytes| with_machine!(machine, machine => replay_into(machine, &bytes, next)))

@@ -6,13 +6,14 @@ use logmill_protocol::ErrorCode;
 use logmill_protocol::fetch_response::PartitionData;
 use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 use logmill_storage::{ColdRead, Read, ReadLimits, StableMap};
+use serde::{Deserialize, Serialize};
 
 use super::Shard;
 use crate::coordinator::machine::Reply;
 use crate::partition::Bounds;
 
 /// Where to read one partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FetchFrom {
     pub partition: PartitionId,
     pub offset: Offset,

@@ -9,114 +9,175 @@ mod command;
 mod compact;
 mod control;
 mod coordinate;
+mod copy;
+mod currency;
+mod errands;
 mod fetch;
+mod hosting;
+mod joining;
+mod leadership;
+mod markers;
+mod peers;
+mod slot;
+mod steward;
 mod transactions;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) use append::{AppendOutcome, Write, Writer};
+pub(crate) use append::{AppendOutcome, IN_DOUBT, Write, Writer};
 pub(crate) use command::{Command, Coordination, Lane, Task};
+pub(crate) use copy::{Piece, Pull};
+pub(crate) use currency::Wait;
+pub(crate) use errands::Connection;
 pub use fetch::FetchFrom;
 pub(crate) use fetch::{Fetch, Found};
 use logmill_protocol::ErrorCode;
-use logmill_protocol::ids::{NodeId, PartitionId};
+use logmill_protocol::ids::PartitionId;
 use logmill_storage::{FrameSequence, Recovered, StableMap, Storage};
 use rand::rngs::SmallRng;
+use slot::{Slot, Waiter};
 
-use crate::catalog::{Catalog, Leader};
+use crate::catalog::Catalog;
 use crate::clock::Now;
-use crate::coordinator::machine::{Effect, Reply};
+use crate::cluster::{Member, MemberId};
 use crate::partition::Partition;
-use crate::replication::{Committed, RaftIndex};
+use crate::peer::{Network, Peers};
+use crate::replication::{Agenda, GroupId};
 use crate::settings::Settings;
 
 /// Why the shard cannot go on. Nothing is acknowledged after one.
 pub(crate) type Failure = String;
 
-/// A partition, with all who wait on it.
-struct Slot {
-    partition: Partition,
-    /// In the order of their indexes.
-    waiters: VecDeque<(RaftIndex, Waiter)>,
-    fetches: Vec<fetch::FetchId>,
-    gates: transactions::Gates,
-    /// Whether it is in `Shard::stirred`.
-    stirred: bool,
+/// What a replica may use of the shard. A macro, so that the replica itself stays free to be borrowed.
+macro_rules! context {
+    ($shard:ident) => {
+        &mut crate::replication::Context {
+            storage: &mut $shard.storage,
+            peers: &mut $shard.peers,
+            random: &mut $shard.random,
+            now_ms: $shard.now.steady_ms,
+            agenda: &mut $shard.agenda,
+        }
+    };
+}
+use context;
+
+/// All that a shard is handed.
+pub(crate) struct Parts {
+    /// Its id and boot are the shard's to fill in.
+    pub member: Member,
+    pub settings: Arc<Settings>,
+    pub catalog: Arc<Catalog>,
+    pub random: SmallRng,
+    pub opened: (Storage, Recovered),
+    /// With the seeds' addresses.
+    pub network: Option<(Box<dyn Network>, Vec<String>)>,
+    pub now: Now,
 }
 
-/// Something that is due once an entry has been applied.
-enum Waiter {
-    Append(append::Ticket),
-    Effects(Vec<Effect>),
-    Trim(Reply<Result<logmill_protocol::ids::Offset, ErrorCode>>),
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Running,
+    /// It hands its leaderships over, until this time at the latest.
+    Draining(u64),
+    Stopping,
 }
 
 pub(crate) struct Shard {
-    node_id: NodeId,
     settings: Arc<Settings>,
     catalog: Arc<Catalog>,
     random: SmallRng,
     now: Now,
     storage: Storage,
+    peers: Peers,
+    agenda: Agenda,
+    joining: joining::Joining,
     control: control::Control,
+    steward: steward::Steward,
+    currency: currency::Currency,
     slots: StableMap<PartitionId, Box<Slot>>,
     /// Partitions whose replica has something new to act on.
     stirred: Vec<PartitionId>,
-    /// Partitions that wait for a frame, in the order of the frames.
-    syncing: VecDeque<(FrameSequence, PartitionId)>,
+    leadership: leadership::Leadership,
+    early: peers::Early,
+    copies: copy::Copies,
     appends: append::Appends,
     fetches: fetch::Fetches,
     coordinators: coordinate::Coordinators,
+    gates: transactions::Gates,
+    markings: markers::Markings,
+    errands: errands::Errands,
     compactor: compact::Compactor,
     /// Commands from one part of the shard to another, which never call each other.
     inbox: VecDeque<Command>,
     tasks: Vec<Task>,
-    checkpointed_ms: u64,
+    /// When the last checkpoint began, and the journal's end at that time.
+    checkpointed: (u64, FrameSequence),
     retention_due_ms: u64,
     /// The journal takes no frame for the moment.
     is_resting: bool,
-    stopping: bool,
+    stage: Stage,
 }
 
 impl Shard {
-    pub fn open(
-        node_id: NodeId,
-        settings: Arc<Settings>,
-        catalog: Arc<Catalog>,
-        random: SmallRng,
-        (storage, recovered): (Storage, Recovered),
-        now: Now,
-    ) -> Result<Self, Failure> {
+    pub fn open(parts: Parts) -> Result<Self, Failure> {
+        let Parts { member, settings, catalog, mut random, opened: (mut storage, recovered), network, now } =
+            parts;
+        let (control, identity) = control::Control::open(recovered, &settings, &catalog)?;
+        let joining = joining::Joining::new(member, identity, &mut storage, &mut random, now);
+        let (network, seeds) = network.unzip();
+        let peers =
+            Peers::new(joining.member.id, network, seeds.unwrap_or_default(), settings.peer_timeout_ms);
         Ok(Self {
-            node_id,
-            control: control::Control::open(recovered, &settings, &catalog)?,
+            joining,
+            control,
+            peers,
             retention_due_ms: now.steady_ms + settings.retention_interval_ms(),
-            checkpointed_ms: now.steady_ms,
+            checkpointed: (now.steady_ms, FrameSequence(0)),
             settings,
             catalog,
             random,
             now,
             storage,
+            agenda: Default::default(),
+            steward: Default::default(),
+            currency: Default::default(),
             slots: StableMap::default(),
             stirred: Vec::new(),
-            syncing: VecDeque::new(),
+            leadership: Default::default(),
+            early: Default::default(),
+            copies: Default::default(),
             appends: Default::default(),
             fetches: Default::default(),
             coordinators: Default::default(),
+            gates: Default::default(),
+            markings: Default::default(),
+            errands: Default::default(),
             compactor: Default::default(),
             inbox: VecDeque::new(),
             tasks: Vec::new(),
             is_resting: false,
-            stopping: false,
+            stage: Stage::Running,
         })
+    }
+
+    pub fn member(&self) -> MemberId {
+        self.peers.own()
     }
 
     /// Moves the clock, and does what has fallen due.
     pub fn tick(&mut self, now: Now) {
         self.now = now;
-        if self.stopping {
+        if self.is_stopping() {
             return;
+        }
+        self.peers.tick(now.steady_ms);
+        while let Some(&(_, group)) =
+            self.agenda.timers.first().filter(|(due_ms, _)| *due_ms <= now.steady_ms)
+        {
+            self.agenda.timers.pop_first();
+            self.stir_group(group);
         }
         self.expire_fetches();
         self.expire_coordinators();
@@ -132,16 +193,25 @@ impl Shard {
             Command::Rested => self.is_resting = false,
             Command::Fail => return Err("a disk task broke an invariant".to_owned()),
             // Dropping a command tells its sender that the node is stopping.
-            _ if self.stopping => {}
-            Command::Stop => self.stopping = true,
+            _ if self.is_stopping() => {}
+            Command::Stop => self.drain(),
             Command::Append { writes, writer, reply } => self.append(writes, &writer, reply),
             Command::Fetch(fetch, reply) => self.fetch(fetch, reply),
             Command::Trim { partition, start, reply } => self.trim(partition, start, reply),
+            Command::Confirm(partition, reply) => self.confirm(partition, reply),
+            Command::Prefer(partitions) => partitions.into_iter().for_each(|id| self.prefer(id)),
             Command::Inspect(look) => look(self),
-            Command::Control(command, reply) => self.propose_control(&command, reply),
+            Command::Control(command, reply) => self.propose_control(&command, Some(reply)),
+            Command::Wait(wait) => self.wait(wait),
             Command::Coordinate(partition, request) => self.coordinate(partition, request),
             Command::Sifted(sifted) => self.take_sifted(*sifted),
-            Command::Loaded(partition, bytes) => self.continue_loading(partition, bytes),
+            Command::Loaded(partition, load, bytes) => self.continue_loading(partition, load, bytes),
+            Command::Errand { to, fence, body, reply } => self.send_errand(to, fence, body, reply),
+            Command::Tell(to, connection, message) => self.tell(to, connection, message),
+            Command::Peer(link, news) => {
+                self.peers.take(link, news);
+                self.take_events()?;
+            }
         }
         Ok(())
     }
@@ -149,22 +219,29 @@ impl Shard {
     /// Carries everything as far as it can go without the disk, and returns the work for the disk.
     pub fn settle(&mut self) -> Result<std::vec::Drain<'_, Task>, Failure> {
         let durable_end = self.storage.durable_end();
-        while let Some((_, id)) = self.syncing.pop_front_if(|(frame, _)| *frame < durable_end) {
-            self.stir(id);
+        while let Some((_, group)) = self.agenda.frames.pop_front_if(|(frame, _)| *frame < durable_end) {
+            self.stir_group(group);
         }
         let mut committed = Vec::new();
         loop {
+            self.take_events()?;
             while let Some(command) = self.inbox.pop_front() {
                 self.handle(command)?;
             }
+            self.join()?;
             self.advance_control()?;
-            if self.stirred.is_empty() && self.inbox.is_empty() {
-                break;
-            }
             for id in std::mem::take(&mut self.stirred) {
                 self.advance(id, &mut committed)?;
             }
+            self.tend_leadership();
+            self.pull();
+            self.follow_catalog();
+            let is_stirred = self.control.is_stirred || !self.stirred.is_empty();
+            if !is_stirred && self.inbox.is_empty() && !self.peers.has_events() {
+                break;
+            }
         }
+        self.peers.flush();
         if !self.is_resting {
             self.start_job(logmill_storage::Lane::Journal, Lane::Journal);
         }
@@ -175,12 +252,17 @@ impl Shard {
         Ok(self.tasks.drain(..))
     }
 
-    /// When [`tick`](Self::tick) and [`settle`](Self::settle) are next due, on the steady clock.
+    /// When [`tick`](Self::tick) and [`settle`](Self::settle) are next due, on the steady clock. Whatever only
+    /// a cluster waits for goes by the peers' beat.
     pub fn deadline_ms(&self) -> u64 {
-        if self.stopping {
+        if self.is_stopping() {
             return u64::MAX;
         }
         let deadlines = [
+            self.peers.deadline_ms(),
+            self.agenda.timers.first().map(|(due_ms, _)| *due_ms),
+            self.currency.deadline_ms(),
+            self.copies.deadline_ms(),
             self.fetches.deadline_ms(),
             self.coordinators.deadline_ms(),
             self.compactor.deadline_ms(),
@@ -189,22 +271,24 @@ impl Shard {
         deadlines.into_iter().flatten().fold(self.retention_due_ms, u64::min)
     }
 
-    /// Whether it was told to stop, and a restart would have nothing to replay.
+    /// Whether it was told to stop or has left the cluster, and a restart would have nothing to replay.
     pub fn has_stopped(&self) -> bool {
-        self.stopping && self.storage.is_idle() && !(self.is_recovered() && self.storage.has_changes())
+        self.is_stopping() && self.storage.is_idle() && !(self.is_recovered() && self.storage.has_changes())
     }
 
     /// Whether something waits that only the end of a background task can move on.
     pub fn is_stuck(&self) -> bool {
-        self.stopping || self.storage.is_congested()
+        self.is_stopping() || self.storage.is_congested()
     }
 
     pub fn storage(&self) -> &Storage {
         &self.storage
     }
 
+    /// This node's replica, if it serves.
     pub fn partition(&self, id: PartitionId) -> Result<&Partition, ErrorCode> {
-        self.slots.get(&id).map(|slot| &slot.partition).ok_or(ErrorCode::UnknownTopicOrPartition)
+        let partition = &self.slots.get(&id).ok_or_else(|| self.absence(id))?.partition;
+        partition.leader_epoch(None).map(|_| partition)
     }
 
     pub fn named_partition(&self, topic: &str, index: i32) -> Result<&Partition, ErrorCode> {
@@ -212,7 +296,22 @@ impl Shard {
         self.partition(id.ok_or(ErrorCode::UnknownTopicOrPartition)?)
     }
 
-    /// The slot, noted as one whose replica may get a proposal.
+    pub fn holds(&self, id: PartitionId) -> bool {
+        self.slots.contains_key(&id)
+    }
+
+    /// Why this node has no replica of a partition.
+    fn absence(&self, id: PartitionId) -> ErrorCode {
+        self.catalog
+            .place(id, |_| ErrorCode::NotLeaderOrFollower)
+            .unwrap_or(ErrorCode::UnknownTopicOrPartition)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stage == Stage::Stopping
+    }
+
+    /// The slot, noted as one whose replica may have something to act on.
     fn stir(&mut self, id: PartitionId) -> Option<&mut Slot> {
         let slot = self.slots.get_mut(&id)?;
         if !std::mem::replace(&mut slot.stirred, true) {
@@ -221,47 +320,18 @@ impl Shard {
         Some(slot)
     }
 
-    fn advance(&mut self, id: PartitionId, committed: &mut Vec<Committed>) -> Result<(), Failure> {
-        let Some(slot) = self.slots.get_mut(&id) else { return Ok(()) };
-        slot.stirred = false;
-        let partition = &mut slot.partition;
-        let was_serving = partition.replica.serving_epoch().is_some();
-        self.syncing.extend(partition.replica.advance(&mut self.storage, committed).map(|frame| (frame, id)));
-        if !committed.is_empty() {
-            self.fetches.notify(&slot.fetches);
-            if partition.topic.config.compact {
-                self.compactor.look_by(id, self.now.steady_ms + self.settings.log_cleaner_backoff_ms);
-            }
+    fn stir_group(&mut self, group: GroupId) {
+        match group {
+            GroupId::Controller => self.control.is_stirred = true,
+            GroupId::Partition(id) => drop(self.stir(id)),
         }
-        for entry in committed.drain(..) {
-            partition.apply(entry, &mut self.storage)?;
-        }
-        let (applied, internal) = (partition.replica.applied_index(), partition.topic.is_internal());
-        if let Some(epoch) = partition.replica.serving_epoch().filter(|_| !was_serving) {
-            self.catalog.set_leader(id, Some(Leader { node: self.node_id, epoch }));
-            self.control.note_election();
-        }
-        let is_due = |(index, _): &mut (RaftIndex, Waiter)| *index <= applied;
-        while let Some((_, waiter)) =
-            self.slots.get_mut(&id).and_then(|slot| slot.waiters.pop_front_if(is_due))
-        {
-            self.release(id, waiter, Ok(()));
-        }
-        if internal {
-            self.load(id);
-        }
-        Ok(())
     }
 
-    fn release(&mut self, id: PartitionId, waiter: Waiter, outcome: Result<(), ErrorCode>) {
-        match waiter {
-            Waiter::Append(ticket) => self.finish_append(ticket, outcome.err().map(Err)),
-            Waiter::Effects(effects) if outcome.is_ok() => {
-                effects.into_iter().for_each(|effect| self.carry_out(id, effect))
-            }
-            Waiter::Effects(_) => {}
-            Waiter::Trim(reply) => {
-                let _ = reply.send(outcome.and_then(|()| Ok(self.partition(id)?.state.start)));
+    /// Stirs the slots for which `visit` says so.
+    fn stir_where(&mut self, mut visit: impl FnMut(&mut Slot) -> bool) {
+        for (id, slot) in &mut self.slots {
+            if visit(slot) && !std::mem::replace(&mut slot.stirred, true) {
+                self.stirred.push(*id);
             }
         }
     }
@@ -284,16 +354,7 @@ impl Shard {
         let expiration_ms = self.settings.producer_id_expiration_ms as i64;
         for (id, slot) in &mut self.slots {
             slot.partition.enforce_retention(self.storage.log(*id), expiration_ms, self.now.wall_ms);
-            if slot.partition.has_proposals() && !std::mem::replace(&mut slot.stirred, true) {
-                self.stirred.push(*id);
-            }
         }
-    }
-}
-
-impl Slot {
-    /// The waiter is released once all that has been proposed so far is applied.
-    fn wait(&mut self, waiter: Waiter) {
-        self.waiters.push_back((self.partition.replica.last_index(), waiter));
+        self.stir_where(|slot| slot.partition.has_proposals());
     }
 }

@@ -28,9 +28,15 @@ impl Server {
         let folder = TempDir::new().unwrap();
         let listen = vec![SocketAddr::from(([127, 0, 0, 1], 0))];
         let settings = crate::node::settings(given);
-        let broker =
-            Broker::start(Config { data_dir: folder.path().into(), listen, advertise, node_id: 1, settings })
-                .unwrap();
+        let broker = Broker::start(Config {
+            data_dir: folder.path().into(),
+            listen,
+            advertise,
+            node_id: 1,
+            settings,
+            peering: None,
+        })
+        .unwrap();
         let any_time = [("message.timestamp.after.max.ms".to_owned(), i64::MAX.to_string())];
         broker.client().create_topic("t", Some(1), Overrides::from(any_time)).unwrap();
         Self { broker, _folder: folder }

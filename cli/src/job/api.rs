@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use logmill_admin::{DeployRequest, Refusal, TransformRequest};
+use logmill_admin::{DeployRequest, RebalanceRequest, Refusal, TransformRequest};
+use logmill_broker::{ClusterStatus, Move};
 use logmill_processor::{Deployment, Explanation, JobStatus};
 use serde::de::DeserializeOwned;
 use ureq::http::{Response, Uri};
@@ -67,6 +68,23 @@ impl Api {
 
     pub(crate) fn delete(&self, name: &str) -> Result<()> {
         self.accepted(self.agent.delete(self.job(name)).call()).map(drop)
+    }
+
+    pub(crate) fn cluster(&self) -> Result<ClusterStatus> {
+        self.read(self.accepted(self.agent.get(format!("{}/v1/cluster", self.base)).call())?)
+    }
+
+    pub(crate) fn decommission(&self, node: i32, is_wanted: bool) -> Result<ClusterStatus> {
+        let url = format!("{}/v1/cluster/nodes/{node}/decommission", self.base);
+        let answer =
+            if is_wanted { self.agent.post(url).send_empty() } else { self.agent.delete(url).call() };
+        self.read(self.accepted(answer)?)
+    }
+
+    pub(crate) fn rebalance(&self, request: &RebalanceRequest) -> Result<Vec<Move>> {
+        self.read(
+            self.accepted(self.agent.post(format!("{}/v1/cluster/rebalance", self.base)).send_json(request))?,
+        )
     }
 
     fn jobs(&self) -> String {

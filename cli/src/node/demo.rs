@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::ControlFlow;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use logmill_protocol::batch::Codec;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use super::companions::Companions;
 use super::{Flags, Running};
 use crate::kafka::{Client, Consumer, Cursor, Isolation, NewRecord, Producer};
 use crate::position::Position;
@@ -32,22 +33,37 @@ const BATCH_BYTES_MAX: usize = 16 << 10;
 const COLUMNS: [(&str, usize); 6] =
     [("window_start", 21), ("deviceId", 12), ("readings", 10), ("lowest", 8), ("mean", 8), ("highest", 0)];
 
-pub(crate) fn run(flags: &Flags) -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct DemoFlags {
+    /// Run a cluster of this many processes, on consecutive ports
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=9))]
+    nodes: u16,
+    #[command(flatten)]
+    node: Flags,
+}
+
+pub(crate) fn run(DemoFlags { nodes, node: mut flags }: DemoFlags) -> Result<()> {
+    ensure!(nodes == 1 || flags.seeds.is_empty(), "--nodes makes a cluster of its own; leave --seeds out");
     let scratch;
-    let data_dir = match &flags.data_dir {
-        Some(given) => given,
+    let folder = match &flags.data_dir {
+        Some(given) => given.clone(),
         None => {
             scratch = tempfile::TempDir::with_prefix("logmill-demo-")
                 .context("cannot make a scratch folder; name a folder with --data-dir")?;
-            scratch.path()
+            scratch.path().to_owned()
         }
     };
     let scratch_used = flags.data_dir.is_none();
-    super::run(flags, data_dir, async |node| {
+    let (mut companions, data_dir) = match nodes {
+        1 => (Companions::default(), folder.clone()),
+        _ => (Companions::start(&mut flags, nodes, &folder)?, folder.join(format!("node-{}", flags.node_id))),
+    };
+    let others = companions.process_ids();
+    super::run(&flags, &data_dir, companions.failure(flags.node_id, &folder), async |node| {
         // Closing the terminal must remove the folder too.
         let mut hang_up = signal(SignalKind::hangup())?;
         let (ended, end) = oneshot::channel();
-        std::thread::spawn(move || ended.send(play(&node, scratch_used)));
+        std::thread::spawn(move || ended.send(play(&node, scratch_used, &others)));
         tokio::select! {
             outcome = end => outcome?,
             _ = hang_up.recv() => Ok(()),
@@ -55,7 +71,11 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
     })
 }
 
-fn play(node: &Running, scratch_used: bool) -> Result<()> {
+/// `others` are the processes of the other nodes.
+fn play(node: &Running, scratch_used: bool, others: &[u32]) -> Result<()> {
+    while node.client.nodes().len() <= others.len() && !node.client.is_stopped() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
     let (kafka, http) = (reachable(node.kafka), reachable(node.http));
     let seeds = [kafka.parse().map_err(anyhow::Error::msg)?];
     let mut client = Client::connect(&seeds)?;
@@ -69,7 +89,7 @@ fn play(node: &Running, scratch_used: bool) -> Result<()> {
     let mut consumer = Consumer::new(client, ends.into_iter().map(cursor).collect(), Isolation::Committed);
     let mut producer = Producer::new(Client::connect(&seeds)?, INPUT, Codec::None, BATCH_BYTES_MAX)?;
 
-    output::write(introduction(&kafka, &http, scratch_used).as_bytes())?;
+    output::write(introduction(&kafka, &http, scratch_used, others).as_bytes())?;
     output::line(&line(|name| name.replace('_', "-").to_uppercase()))?;
     // The sensors start two windows ago, so that there is a result to show at once.
     let mut next_ms = (time::now_ms() / WINDOW_MS - 2) * WINDOW_MS;
@@ -120,7 +140,7 @@ fn reachable(mut address: SocketAddr) -> String {
     address.to_string()
 }
 
-fn introduction(kafka: &str, http: &str, scratch_used: bool) -> String {
+fn introduction(kafka: &str, http: &str, scratch_used: bool, others: &[u32]) -> String {
     // As it was typed, since after `cargo run` the binary is not on the path.
     let logmill = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
     let flag = |name, value: &str, default| {
@@ -128,6 +148,14 @@ fn introduction(kafka: &str, http: &str, scratch_used: bool) -> String {
     };
     let (brokers, admin) = (flag("--brokers", kafka, KAFKA_DEFAULT), flag("--admin", http, HTTP_DEFAULT));
     let ending = if scratch_used { " and removes its data" } else { "" };
+    let cluster = others.last().map_or(String::new(), |last| {
+        let survives = if others.len() > 1 {
+            format!("  kill -9 {last}  # another node; the results go on\n")
+        } else {
+            String::new()
+        };
+        format!("  {logmill} cluster nodes{admin}\n{survives}")
+    });
     format!(
         "
 Logmill serves any Kafka client on {kafka}. Three sensors write to the topic `{INPUT}`.
@@ -139,7 +167,7 @@ Try these in another terminal:
   echo 'not JSON' | {logmill} topic produce {INPUT}{brokers}
   {logmill} topic consume {JOB}.dead-letter -n 1{brokers}
   {logmill} job deploy examples/alerts.sql --param limit=72{admin}
-
+{cluster}
 Ctrl-C ends the demo{ending}. `{logmill} start` runs a node to keep.
 
 "

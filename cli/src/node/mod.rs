@@ -3,6 +3,7 @@
 //! Flags, settings and ports are checked before the data folder is touched. The main thread serves
 //! HTTP and waits for signals, so the wiring adds no thread of its own.
 
+mod companions;
 pub(crate) mod demo;
 mod settings;
 
@@ -12,8 +13,8 @@ use std::io::{self, IsTerminal};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use logmill_broker::{Broker, Config, StartError};
+use anyhow::{Context, Result, anyhow, bail};
+use logmill_broker::{Broker, Client, Config, Ending, Peering, StartError};
 use logmill_processor::Processor;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -53,26 +54,43 @@ pub(crate) struct Flags {
     /// The only local folder that jobs may read and write [default: files, in the data folder]
     #[arg(long, env = "LOGMILL_FILES_DIR", value_name = "DIR")]
     files_dir: Option<PathBuf>,
-    #[arg(long, env = "LOGMILL_SEEDS", hide = true)]
-    seeds: Option<String>,
-    #[arg(long, env = "LOGMILL_PEER_LISTEN", hide = true)]
-    peer_listen: Option<String>,
+    /// The peer addresses of the nodes that found the cluster, separated by commas [default: a cluster of one]
+    #[arg(
+        long,
+        env = "LOGMILL_SEEDS",
+        value_name = "HOST:PORT",
+        value_delimiter = ',',
+        requires = "peer_listen"
+    )]
+    seeds: Vec<Address>,
+    /// Where to serve the other nodes
+    #[arg(long, env = "LOGMILL_PEER_LISTEN", value_name = "HOST:PORT", requires = "seeds")]
+    peer_listen: Option<Address>,
+    /// The address that other nodes are told to use [default: as --peer-listen, with the host name for a wildcard]
+    #[arg(long, env = "LOGMILL_PEER_ADVERTISE", value_name = "HOST:PORT", requires = "peer_listen")]
+    peer_advertise: Option<Address>,
 }
 
 /// A node that is serving.
 struct Running {
     kafka: SocketAddr,
     http: SocketAddr,
+    client: Client,
     processor: Processor,
 }
 
 pub(crate) fn start(flags: &Flags) -> Result<()> {
     let data_dir = flags.data_dir.as_deref().unwrap_or(DATA_DIR_DEFAULT.as_ref());
-    run(flags, data_dir, async |_| std::future::pending().await)
+    run(flags, data_dir, std::future::pending(), async |_| std::future::pending().await)
 }
 
-/// Runs a node until a signal comes, the broker fails or `alongside` ends.
-fn run(flags: &Flags, data_dir: &Path, alongside: impl AsyncFnOnce(Running) -> Result<()>) -> Result<()> {
+/// Runs a node until a signal or `trouble` comes, or the broker or `alongside` ends.
+fn run(
+    flags: &Flags,
+    data_dir: &Path,
+    trouble: impl Future<Output = anyhow::Error>,
+    alongside: impl AsyncFnOnce(Running) -> Result<()>,
+) -> Result<()> {
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
     log.with_target(false).log_internal_errors(false).init();
     let config = configure(flags, data_dir)?;
@@ -84,30 +102,53 @@ fn run(flags: &Flags, data_dir: &Path, alongside: impl AsyncFnOnce(Running) -> R
         .max_blocking_threads(CALLS_AT_ONCE_MAX)
         .thread_name("http-call")
         .build()?;
-    let listener = runtime
-        .block_on(TcpListener::bind(&resolve(&flags.http, "--http")?[..]))
+    let listener = std::net::TcpListener::bind(&resolve(&flags.http, "--http")?[..])
         .map_err(|cause| listen_error(&flags.http, "--http", &cause))?;
+    listener.set_nonblocking(true)?;
     let mut signals = runtime.block_on(async { StopSignals::listen() })?;
-    let broker = Broker::start(config).map_err(start_error)?;
-    let processor =
-        Processor::start(broker.client(), flags.files_dir.clone()).context("cannot start the jobs")?;
+    let peer_listen = config.peering.as_ref().map(|peering| peering.listen.clone()).unwrap_or_default();
+    let broker = Broker::start(config).map_err(|error| start_error(error, &peer_listen))?;
 
     let (kafka, http) = (broker.address().context("no port is open")?, listener.local_addr()?);
     let advertised = Address { host, port: port.unwrap_or(kafka.port()) };
-    tracing::info!(%kafka, %advertised, %http, data = %data_dir.display(), "ready");
+    let mut started = None;
+    let serve = async {
+        let waiting =
+            logmill_admin::serve_waiting(TcpListener::from_std(listener.try_clone()?)?, broker.client());
+        tokio::select! {
+            biased;
+            Ok(()) = broker.ready() => {}
+            outcome = waiting => return outcome.context("cannot serve HTTP"),
+        }
+        let processor = Processor::start(broker.client(), flags.files_dir.clone());
+        let processor = started.insert(processor.context("cannot start the jobs")?).clone();
+        tracing::info!(%kafka, %advertised, %http, data = %data_dir.display(), "ready");
+        let serving =
+            logmill_admin::serve(TcpListener::from_std(listener)?, broker.client(), processor.clone());
+        tokio::select! {
+            outcome = serving => outcome.context("cannot serve HTTP"),
+            outcome = alongside(Running { kafka, http, client: broker.client(), processor }) => outcome,
+        }
+    };
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
-            cause = broker.failure() => Err(anyhow!("the broker failed: {cause}")),
+            ending = broker.ending() => match ending {
+                Ending::Failed(cause) => Err(anyhow!("the broker failed: {cause}")),
+                Ending::Decommissioned => {
+                    tracing::info!("this node has been decommissioned, and its data folder can be deleted");
+                    Ok(())
+                }
+            },
             () = signals.next() => Ok(()),
-            outcome = logmill_admin::serve(listener, processor.clone()) => outcome.context("cannot serve HTTP"),
-            outcome = alongside(Running { kafka, http, processor: processor.clone() }) => outcome,
+            error = trouble => Err(error),
+            outcome = serve => outcome,
         }
     });
 
     tracing::info!("stopping");
     let stopping = runtime.spawn_blocking(move || {
-        processor.stop();
+        started.iter().for_each(Processor::stop);
         broker.stop().map_err(|cause| anyhow!("the broker failed: {cause}"))
     });
     let stopped = runtime.block_on(async {
@@ -121,15 +162,19 @@ fn run(flags: &Flags, data_dir: &Path, alongside: impl AsyncFnOnce(Running) -> R
 }
 
 fn configure(flags: &Flags, data_dir: &Path) -> Result<Config> {
-    for (flag, value) in [("--seeds", &flags.seeds), ("--peer-listen", &flags.peer_listen)] {
-        ensure!(value.is_none(), "{flag} is not supported, because a cluster is one node; leave it out");
-    }
     let listen = resolve(&flags.listen, "--listen")?;
+    let peering = flags.peer_listen.as_ref().map(|address| {
+        let listen = resolve(address, "--peer-listen")?;
+        let advertise =
+            advertised((flags.peer_advertise.as_ref(), "--peer-advertise"), &address.host, &listen)?;
+        anyhow::Ok(Peering { listen, advertise, seeds: flags.seeds.iter().map(Address::to_string).collect() })
+    });
     Ok(Config {
         data_dir: data_dir.to_owned(),
-        advertise: advertised(flags.advertise.as_ref(), &flags.listen.host, &listen)?,
+        advertise: advertised((flags.advertise.as_ref(), "--advertise"), &flags.listen.host, &listen)?,
         listen,
         node_id: flags.node_id,
+        peering: peering.transpose()?,
         settings: settings::gather(flags.config.as_deref(), &flags.set)?,
     })
 }
@@ -141,10 +186,14 @@ fn resolve(address: &Address, flag: &str) -> Result<Vec<SocketAddr>> {
 }
 
 /// Never a wildcard or port 0, to which no client could connect. No port means the one listened on.
-fn advertised(given: Option<&Address>, host: &str, listen: &[SocketAddr]) -> Result<(String, Option<u16>)> {
+fn advertised(
+    (given, flag): (Option<&Address>, &str),
+    host: &str,
+    listen: &[SocketAddr],
+) -> Result<(String, Option<u16>)> {
     Ok(match given {
         Some(given) if given.host.parse().is_ok_and(is_wildcard) => {
-            bail!("--advertise {given} is a wildcard; give an address that clients can reach")
+            bail!("{flag} {given} is a wildcard; give an address that others can reach")
         }
         Some(given) => (given.host.clone(), Some(given.port).filter(|port| *port != 0)),
         None if listen.iter().any(|address| is_wildcard(address.ip())) => {
@@ -169,8 +218,11 @@ fn listen_error(address: &dyn Display, flag: &str, cause: &io::Error) -> anyhow:
     }
 }
 
-fn start_error(error: StartError) -> anyhow::Error {
+fn start_error(error: StartError, peer_listen: &[SocketAddr]) -> anyhow::Error {
     match error {
+        StartError::Listen { address, cause } if peer_listen.contains(&address) => {
+            listen_error(&address, "--peer-listen", &cause)
+        }
         StartError::Listen { address, cause } => listen_error(&address, "--listen", &cause),
         StartError::Storage(locked @ logmill_storage::Error::Locked(_)) => {
             anyhow!("{locked}; stop that node, or choose another folder with --data-dir")
@@ -210,7 +262,7 @@ mod tests {
 
     fn advertise(given: Option<&str>, listen: &str) -> Result<(String, Option<u16>)> {
         let (given, listen) = (given.map(|text| text.parse().unwrap()), listen.parse::<Address>().unwrap());
-        advertised(given.as_ref(), &listen.host, &resolve(&listen, "--listen")?)
+        advertised((given.as_ref(), "--advertise"), &listen.host, &resolve(&listen, "--listen")?)
     }
 
     #[test]

@@ -106,8 +106,8 @@ fn what_cannot_work_is_refused_by_name_before_any_data_is_written() {
         command.current_dir(&folder);
         command
     };
-    start("--seeds 127.0.0.1:1").refuses(&["--seeds", "one node"]);
-    start("--peer-listen 127.0.0.1:0").refuses(&["--peer-listen", "one node"]);
+    start("--seeds 127.0.0.1:1").refuses(&["--peer-listen"]);
+    start("--peer-listen 127.0.0.1:0").refuses(&["--seeds"]);
     start("--advertise 0.0.0.0:9092").refuses(&["--advertise"]);
     start("--set num.partition=2").refuses(&["--set", "num.partitions"]);
     start("--config bad.toml").refuses(&["bad.toml:2"]);

@@ -12,7 +12,7 @@ pub enum Outcome {
     Commit = 1,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub producer: Producer,
     pub outcome: Outcome,

@@ -63,11 +63,13 @@ fn header_checksum(header: &[u8], salt: u32) -> u32 {
 pub(super) struct Frame {
     heads: Vec<u8>,
     entries: Vec<(u16, Bytes)>,
+    payload_bytes: usize,
 }
 
 impl Frame {
     pub fn push(&mut self, head: &[u8], payload: Bytes) {
         let head_bytes = u16::try_from(head.len()).ok().filter(|&bytes| bytes > 0);
+        self.payload_bytes += payload.len();
         self.entries.push((head_bytes.expect("a head is small and not empty"), payload));
         self.heads.extend_from_slice(head);
     }
@@ -76,11 +78,17 @@ impl Frame {
         self.entries.is_empty()
     }
 
+    /// Of the entries, without padding.
+    pub fn bytes(&self) -> usize {
+        self.entries.len() * ENTRY_HEADER_BYTES + self.heads.len() + self.payload_bytes
+    }
+
     /// Leaves an empty frame with room for as much again.
     pub fn take(&mut self) -> Self {
         let next = Self {
             heads: Vec::with_capacity(self.heads.len()),
             entries: Vec::with_capacity(self.entries.len()),
+            payload_bytes: 0,
         };
         std::mem::replace(self, next)
     }

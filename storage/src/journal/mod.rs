@@ -71,7 +71,7 @@ impl Journal {
     }
 
     pub fn gathered_bytes(&self) -> usize {
-        self.gathering.staging_bytes(usize::MAX) * usize::from(!self.gathering.is_empty())
+        self.gathering.bytes()
     }
 
     pub fn is_idle(&self) -> bool {

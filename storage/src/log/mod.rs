@@ -56,6 +56,10 @@ impl Log {
         Self { partition: meta.partition, end_offset: meta.end_offset, segments, chunks: VecDeque::new() }
     }
 
+    pub(crate) fn empty(partition: PartitionId, end_offset: Offset) -> Self {
+        Self { partition, end_offset, segments: Vec::new(), chunks: VecDeque::new() }
+    }
+
     pub(crate) fn meta(&self) -> LogMeta {
         LogMeta {
             partition: self.partition,
@@ -90,9 +94,37 @@ impl Log {
         let rolls =
             self.segments.last().is_none_or(|last| last.sealed || last.meta.is_full(batch.len(), roll));
         if rolls {
-            self.segments.push(Segment::new(SegmentMeta::new(self.end_offset, roll.now_ms)));
+            self.begin_segment(SegmentMeta::new(self.end_offset, roll.now_ms));
         }
-        if rolls || self.chunks.back().is_none_or(|chunk| !chunk.has_room(batch.len())) {
+        self.push(batch, stamp, roll.now_ms, cache, background)
+    }
+
+    /// Whether batches of another replica's `source` segment may go on in this log's last.
+    pub(crate) fn continues(&self, source: &SegmentMeta) -> bool {
+        self.segments.last().is_some_and(|last| {
+            let fits = match last.meta.generation {
+                0 => source.generation == 0 && source.base_offset < self.end_offset,
+                _ => source.base_offset <= last.meta.base_offset,
+            };
+            fits && !last.sealed
+        })
+    }
+
+    pub(crate) fn begin_segment(&mut self, meta: SegmentMeta) {
+        self.segments.push(Segment::new(meta));
+    }
+
+    /// Adds a batch to the last segment.
+    pub(crate) fn push(
+        &mut self,
+        batch: &[u8],
+        stamp: &Stamp,
+        now_ms: i64,
+        cache: &mut Cache,
+        background: &mut Background,
+    ) -> Batch<'_> {
+        let is_first = self.segments.last().is_some_and(|last| last.meta.bytes == 0);
+        if is_first || self.chunks.back().is_none_or(|chunk| !chunk.has_room(batch.len())) {
             let previous_bytes = self.chunks.back().map_or(0, Chunk::used_bytes);
             if previous_bytes >= chunk::WRITE_BEHIND_BYTES_MIN {
                 self.write_chunks(self.chunks.len(), background);
@@ -101,7 +133,7 @@ impl Log {
             self.chunks.push_back(cache.new_chunk(self.partition, segment, batch.len(), previous_bytes));
         }
         let stored = self.chunks.back_mut().expect("there is one by now").push(batch, stamp);
-        self.segments.last_mut().expect("there is one by now").note(&stored, roll.now_ms);
+        self.segments.last_mut().expect("there is one by now").note(&stored, now_ms);
         self.end_offset = stored.end_offset();
         stored
     }

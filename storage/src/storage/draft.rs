@@ -40,8 +40,13 @@ impl Offers {
         !self.waiting.is_empty()
     }
 
-    pub fn forget(&mut self, partition: PartitionId) {
-        self.drafts.remove(&partition);
+    pub fn forget(&mut self, partition: PartitionId) -> Option<Draft> {
+        // Else a later draft of this log could pass for one that a checkpoint holds.
+        let draft = self.drafts.remove(&partition)?;
+        for stage in [&mut self.waiting, &mut self.checkpointing, &mut self.durable] {
+            stage.retain(|other| *other != partition);
+        }
+        Some(draft)
     }
 
     /// Puts the drafts into the logs of a manifest, and queues their syncs.

@@ -102,7 +102,15 @@ fn start_logmill(data_dir: &Path) -> Broker {
     let mut settings = Settings::default();
     SETTINGS.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
     let (listen, advertise) = (vec![SocketAddr::from(([127, 0, 0, 1], 0))], ("127.0.0.1".into(), None));
-    Broker::start(Config { data_dir: data_dir.into(), listen, advertise, node_id: 1, settings }).unwrap()
+    Broker::start(Config {
+        data_dir: data_dir.into(),
+        listen,
+        advertise,
+        node_id: 1,
+        settings,
+        peering: None,
+    })
+    .unwrap()
 }
 
 /// Has both brokers start their coordinators, and finds the versions that they share.

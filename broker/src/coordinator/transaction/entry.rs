@@ -75,12 +75,12 @@ impl Entry {
                 let added = self.add(producer, &partitions, step);
                 step.reply(reply, added);
             }
-            Request::Admit { claim, partition } => {
+            Request::Admit { claim, partition, asker } => {
                 let admitted = match claim.adds_partition {
                     true => self.add(claim.producer, &[partition], step),
                     false => self.state.verify(claim.producer, partition),
                 };
-                step.after_commit(verdict(&claim, partition, admitted));
+                step.after_commit(verdict(asker, admitted));
             }
             Request::End { producer, outcome, next_epoch, reply, .. } => {
                 let ended = self.state.end(producer, outcome, next_epoch, step.now.wall_ms);

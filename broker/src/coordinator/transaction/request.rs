@@ -7,7 +7,7 @@ use logmill_protocol::batch::Outcome;
 use logmill_protocol::ids::{PartitionId, Producer, ProducerId};
 
 use super::state::{NextEpoch, Phase, Transaction};
-use crate::coordinator::machine::{Claim, Effect, Reply, Step};
+use crate::coordinator::machine::{Asker, Claim, Effect, Reply, Step};
 
 /// The longest string that Kafka's protocol has.
 const TRANSACTIONAL_ID_BYTES_MAX: usize = i16::MAX as usize;
@@ -50,6 +50,7 @@ pub(crate) enum Request {
     Admit {
         claim: Claim,
         partition: PartitionId,
+        asker: Asker,
     },
     MarkersWritten {
         transactional_id: Arc<str>,
@@ -101,19 +102,19 @@ impl Request {
             }
             Self::AddPartitions { reply, .. } => step.reply(reply, Err(code)),
             Self::Describe { reply, .. } => step.reply(reply, Err(code)),
-            Self::Admit { claim, partition } => step.after_commit(verdict(&claim, partition, Err(code))),
+            Self::Admit { asker, .. } => step.after_commit(verdict(asker, Err(code))),
             Self::MarkersWritten { .. } | Self::List { .. } => {}
         }
     }
 }
 
-pub(super) fn verdict(claim: &Claim, partition: PartitionId, verdict: Result<(), ErrorCode>) -> Effect {
+pub(super) fn verdict(asker: Asker, verdict: Result<(), ErrorCode>) -> Effect {
     // No answer to a write may say `ProducerFenced`.
     let verdict = verdict.map_err(|code| match code {
         ErrorCode::ProducerFenced => ErrorCode::InvalidProducerEpoch,
         code => code,
     });
-    Effect::Admitted { partition, producer: claim.producer, verdict }
+    Effect::Admitted { asker, verdict }
 }
 
 /// The code for a client whose request may be older than `ProducerFenced`.

@@ -14,7 +14,7 @@ const ALWAYS_SYNCED: &str = "No effect: every write is synced before it is ackno
 const NO_LEVELS: &str = "No effect: the broker compresses at the codec's default level.";
 const NO_TIERS: &str = "No effect: there is no tiered storage.";
 const OWN_INDEX: &str = "No effect: indexes have a fixed density and no size limit.";
-const ONE_REPLICA: &str = "No effect: a partition has one replica.";
+const THROTTLED: &str = "No effect: every new replica is throttled, and no other.";
 
 pub(in crate::settings) struct Row {
     pub definition: Definition,
@@ -120,13 +120,13 @@ fn echoed() -> Vec<Row> {
         row("flush.ms", long(0), i64::MAX, ALWAYS_SYNCED)
             .node("log.flush.interval.ms")
             .node("log.flush.scheduler.interval.ms"),
-        row("follower.replication.throttled.replicas", Replicas, "", ONE_REPLICA),
-        row("leader.replication.throttled.replicas", Replicas, "", ONE_REPLICA),
+        row("follower.replication.throttled.replicas", Replicas, "", THROTTLED),
+        row("leader.replication.throttled.replicas", Replicas, "", THROTTLED),
         row("index.interval.bytes", int(0), 4096, OWN_INDEX).node("log.index.interval.bytes"),
         row("segment.index.bytes", int(4), 10 << 20, OWN_INDEX).node("log.index.size.max.bytes"),
         row("local.retention.bytes", long(-2), -2, NO_TIERS).node("log.local.retention.bytes"),
         row("local.retention.ms", long(-2), -2, NO_TIERS).node("log.local.retention.ms"),
-        row("min.insync.replicas", int(1), 1, ONE_REPLICA).same_on_node(),
+        row("min.insync.replicas", int(1), 1, "Writes are refused while fewer replicas are in sync. They always need a majority, and wait for no more.").same_on_node(),
         row("preallocate", Boolean, false, "No effect: segments grow as they are written.")
             .node("log.preallocate"),
         row("remote.copy.lag.bytes", long(-1), -1, NO_TIERS).node("log.remote.copy.lag.bytes"),
@@ -137,6 +137,6 @@ fn echoed() -> Vec<Row> {
         row("segment.jitter.ms", long(0), 0, "No effect: segments start exactly at `segment.ms`.")
             .node("log.roll.jitter.ms")
             .node_in("log.roll.jitter.hours", HOUR_MS),
-        row("unclean.leader.election.enable", Boolean, false, ONE_REPLICA).same_on_node(),
+        row("unclean.leader.election.enable", Boolean, false, "No effect: only a replica with every acknowledged record can lead.").same_on_node(),
     ]
 }

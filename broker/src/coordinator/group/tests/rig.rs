@@ -206,7 +206,7 @@ impl Rig {
         self.topics_created += 1;
         let id = self.catalog.topic(name).map_or(TopicId(Uuid::from_u128(self.topics_created)), |old| old.id);
         let topic = Arc::new(Topic::new(name, id, partitions, Default::default(), &self.settings));
-        self.catalog.put_topic(topic);
+        self.catalog.put_topic(topic, []);
         self.step(|machine, step| machine.handle(Request::TopicChanged, step));
     }
 

@@ -104,13 +104,21 @@ impl Rig {
     /// A write under transaction version 1, whose partition must have been added.
     fn verify(&mut self, producer: Producer, index: i32) -> String {
         let claim = Claim { transactional_id: ID.into(), producer, adds_partition: false };
-        self.handle(Request::Admit { claim, partition: partition(index) })
+        self.handle(Request::Admit {
+            claim,
+            partition: partition(index),
+            asker: (Default::default(), index as u64),
+        })
     }
 
     /// A write that adds its own partition.
     fn write(&mut self, producer: Producer, index: i32) -> String {
         let claim = Claim { transactional_id: ID.into(), producer, adds_partition: true };
-        self.handle(Request::Admit { claim, partition: partition(index) })
+        self.handle(Request::Admit {
+            claim,
+            partition: partition(index),
+            asker: (Default::default(), index as u64),
+        })
     }
 
     fn commit(&mut self, producer: Producer, next_epoch: NextEpoch) -> String {
@@ -209,9 +217,9 @@ impl Rig {
                     indexes(partitions),
                     marker.coordinator_epoch
                 )),
-                Effect::Admitted { partition, verdict, .. } => lines.push(match verdict {
-                    Ok(()) => format!("admit {}", partition.index),
-                    Err(code) => format!("refuse {}: {code:?}", partition.index),
+                Effect::Admitted { asker: (_, index), verdict } => lines.push(match verdict {
+                    Ok(()) => format!("admit {index}"),
+                    Err(code) => format!("refuse {index}: {code:?}"),
                 }),
             }
         }

@@ -1,16 +1,23 @@
-//! What every thread may know about the cluster: topics, their leaders, altered settings and documents.
+//! What every thread may know about the cluster: members, topics, leaders, altered settings and documents.
 //!
 //! Only the shard thread writes: the controller as it applies commands, and replication as leaders change.
-//! Readers may be a moment behind, so the shard has the last word on each request. Lists are sorted.
+//! Readers may be behind the shard, and the shard behind other nodes, so a partition's leader has the last word
+//! on each request. Lists are sorted.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+mod cluster;
+mod place;
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, RwLock};
 
 use bytes::Bytes;
-use logmill_protocol::ids::{LeaderEpoch, NodeId, PartitionId, TopicId};
+pub(crate) use cluster::Cluster;
+use logmill_protocol::ids::{NodeId, PartitionId, TopicId};
+pub(crate) use place::{Leader, Place};
 use uuid::Uuid;
 
-use crate::settings::{Overrides, Scope, Settings, TopicConfig};
+use crate::cluster::Placement;
+use crate::settings::{MOVE_RATES, Overrides, Scope, Settings, TopicConfig};
 
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
@@ -25,6 +32,8 @@ pub struct Topic {
     pub partitions: i32,
     pub overrides: Overrides,
     pub config: TopicConfig,
+    /// The replication factor that it was created with. `None` follows the size of the cluster.
+    pub(crate) replicas: Option<u16>,
 }
 
 impl Topic {
@@ -36,7 +45,8 @@ impl Topic {
         overrides: Overrides,
         node: &Settings,
     ) -> Self {
-        Self { name: name.into(), id, partitions, config: TopicConfig::resolve(&overrides, node), overrides }
+        let config = TopicConfig::resolve(&overrides, node);
+        Self { name: name.into(), id, partitions, config, overrides, replicas: None }
     }
 
     pub fn partition(&self, index: i32) -> Option<PartitionId> {
@@ -53,12 +63,6 @@ pub(crate) fn is_internal(topic_name: &str) -> bool {
     matches!(topic_name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Leader {
-    pub node: NodeId,
-    pub epoch: LeaderEpoch,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     /// The node that holds this copy.
@@ -68,8 +72,12 @@ pub(crate) struct Catalog {
     by_id: Map<TopicId, Arc<Topic>>,
     /// From [`without_dots`] of each name to the name.
     lookalikes: Map<String, Arc<str>>,
-    /// One slot for each partition of each topic.
-    leaders: Map<TopicId, Vec<Option<Leader>>>,
+    /// One for each partition of each topic.
+    places: Map<TopicId, Vec<Place>>,
+    cluster: RwLock<Arc<Cluster>>,
+    /// The index of the controller's last entry that is in here.
+    applied: AtomicU64,
+    changes: AtomicU64,
     partition_count: AtomicUsize,
     /// None is empty.
     overrides: Map<Scope, Overrides>,
@@ -121,24 +129,25 @@ impl Catalog {
         self.partition_count.load(Ordering::Relaxed)
     }
 
-    pub fn leader(&self, partition: PartitionId) -> Option<Leader> {
-        *self.leaders.get(&partition.topic)?.get(usize::try_from(partition.index).ok()?)?
+    pub fn node_id(&self) -> NodeId {
+        self.node_id
     }
 
-    /// The leader of each partition of `topic`, by index.
-    pub fn leaders(&self, topic: &Topic) -> Vec<Option<Leader>> {
-        let mut leaders = self.leaders.get(&topic.id).map(|leaders| leaders.clone()).unwrap_or_default();
-        leaders.resize(topic.partitions as usize, None);
-        leaders
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.cluster.read().expect("no thread panics while it holds the members").clone()
     }
 
-    /// Does nothing if the topic has been deleted.
-    pub fn set_leader(&self, partition: PartitionId, leader: Option<Leader>) {
-        if let Some(mut leaders) = self.leaders.get_mut(&partition.topic)
-            && let Some(slot) = leaders.get_mut(partition.index as usize)
-        {
-            *slot = leader;
-        }
+    pub fn applied(&self) -> u64 {
+        self.applied.load(Ordering::Acquire)
+    }
+
+    /// Rises after every change.
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Acquire)
+    }
+
+    fn note_change(&self) {
+        self.changes.fetch_add(1, Ordering::Release);
     }
 
     pub fn overrides(&self, scope: &Scope) -> Overrides {
@@ -161,6 +170,14 @@ impl Catalog {
         at_start.altered(self.overrides(&Scope::Node(self.node_id)), self.overrides(&Scope::Cluster))
     }
 
+    /// The bytes a second at which this node may copy from `giver` for a new replica.
+    pub fn move_rate(&self, at_start: &Settings, giver: NodeId) -> u64 {
+        let givers =
+            Settings::default().altered(self.overrides(&Scope::Node(giver)), self.overrides(&Scope::Cluster));
+        let limits = [self.settings(at_start).rate(MOVE_RATES[0]), givers.rate(MOVE_RATES[1])];
+        limits.into_iter().flatten().min().unwrap_or(u64::MAX)
+    }
+
     pub fn document(&self, key: &str) -> Option<Bytes> {
         self.documents.get(key).map(|value| value.clone())
     }
@@ -174,16 +191,31 @@ impl Catalog {
     }
 }
 
-/// For the controller alone.
+/// For the shard alone.
 impl Catalog {
+    pub fn set_applied(&self, index: u64) {
+        if self.applied.swap(index, Ordering::Release) != index {
+            self.note_change();
+        }
+    }
+
+    pub fn change_cluster(&self, change: impl FnOnce(&mut Cluster)) {
+        let mut cluster = Cluster::clone(&self.cluster());
+        change(&mut cluster);
+        if cluster != *self.cluster() {
+            *self.cluster.write().expect("no thread panics while it holds the members") = Arc::new(cluster);
+            self.note_change();
+        }
+    }
+
     /// The first id stays.
     pub fn found(&self, cluster_id: Uuid) {
         self.cluster_id.get_or_init(|| cluster_id);
     }
 
-    /// Adds a topic or replaces the one with its id, whose leaders stay.
-    pub fn put_topic(&self, topic: Arc<Topic>) {
-        self.leaders.entry(topic.id).or_default().resize(topic.partitions as usize, None);
+    /// Adds a topic or replaces the one with its id. `added` places the partitions that are new.
+    pub fn put_topic(&self, topic: Arc<Topic>, added: impl IntoIterator<Item = Placement>) {
+        self.places.entry(topic.id).or_default().extend(added.into_iter().map(Place::new));
         self.lookalikes.insert(without_dots(&topic.name), topic.name.clone());
         let before = self.by_id.insert(topic.id, topic.clone()).map_or(0, |old| old.partitions);
         self.partition_count.fetch_add((topic.partitions - before) as usize, Ordering::Relaxed);
@@ -195,7 +227,7 @@ impl Catalog {
         self.by_name.remove(&topic.name);
         self.by_id.remove(&topic.id);
         self.lookalikes.remove(&without_dots(&topic.name));
-        self.leaders.remove(&topic.id);
+        self.places.remove(&topic.id);
         self.partition_count.fetch_sub(topic.partitions as usize, Ordering::Relaxed);
     }
 

@@ -1,0 +1,200 @@
+//! Chooses members for replicas: of new partitions, of those that lack some, and to even the load out.
+//!
+//! A partition's replicas go to as many racks as there are. After that each topic is spread evenly, and then
+//! all topics together. Load is counted in replicas and in preferred leaders, not in bytes.
+
+use logmill_protocol::ids::{NodeId, PartitionId};
+
+use super::{Holders, MemberId, Standing};
+use crate::catalog::{Catalog, Topic};
+
+/// The replicas of a topic that leaves their number to the cluster, if it has so many nodes.
+pub(crate) const USUAL_REPLICAS: usize = 3;
+
+pub(crate) type Moves = Vec<(PartitionId, Holders)>;
+
+/// Of the topic at hand, and of all topics.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Load {
+    topic: usize,
+    total: usize,
+}
+
+impl Load {
+    fn add(&mut self, change: isize) {
+        self.topic = self.topic.saturating_add_signed(change);
+        self.total = self.total.saturating_add_signed(change);
+    }
+
+    /// Whether handing one to `other` would make the two more even.
+    fn exceeds(self, other: Self) -> bool {
+        self.topic > other.topic + 1 || (self.topic > other.topic && self.total > other.total + 1)
+    }
+}
+
+struct Candidate {
+    id: MemberId,
+    node_id: NodeId,
+    rack: Option<String>,
+    is_down: bool,
+    replicas: Load,
+    leads: Load,
+}
+
+pub(crate) struct Planner<'a> {
+    catalog: &'a Catalog,
+    /// The active members, by node id.
+    candidates: Vec<Candidate>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(catalog: &'a Catalog) -> Self {
+        let cluster = catalog.cluster();
+        let candidates = cluster.active().map(|member| Candidate {
+            id: member.id,
+            node_id: member.node_id,
+            rack: member.rack.clone(),
+            is_down: !cluster.is_up(member.id),
+            replicas: Load::default(),
+            leads: Load::default(),
+        });
+        let mut planner = Self { catalog, candidates: candidates.collect() };
+        planner.candidates.sort_by_key(|candidate| candidate.node_id);
+        if planner.candidates.len() > 1 {
+            catalog.each_partition(|_, place| planner.count(&place.placement.holders(), 1));
+        }
+        planner
+    }
+
+    /// The holders of `count` more partitions of `topic`, or of a new topic.
+    pub fn place(&mut self, topic: Option<&Topic>, count: usize, replicas: usize) -> Vec<Holders> {
+        self.turn_to(topic);
+        let place = |index| {
+            let mut holders = Holders::new();
+            self.fill(&mut holders, replicas);
+            self.choose_leader(&mut holders);
+            // So that the partitions of a node that fails do not all pass to the same other one.
+            if let Some(followers @ [_, ..]) = holders.get_mut(1..) {
+                followers.sort_unstable();
+                followers.rotate_left(index / self.candidates.len() % followers.len());
+            }
+            self.count(&holders, 1);
+            holders
+        };
+        (0..count).map(place).collect()
+    }
+
+    /// Takes replicas off members that are not active, and adds those that a grown cluster has room for.
+    pub fn heal(&mut self) -> Moves {
+        let cluster = self.catalog.cluster();
+        self.revise(|planner, topic, holders| {
+            let before = holders.clone();
+            let wanted = match topic.replicas {
+                Some(_) => before.len(),
+                None => before.len().max(USUAL_REPLICAS),
+            };
+            for member in
+                holders.iter_mut().filter(|member| cluster.standing(**member) == Some(Standing::Replaced))
+            {
+                let node_id = cluster.member(*member).map(|old| old.node_id);
+                let heir = planner.candidates.iter().find(|each| Some(each.node_id) == node_id);
+                *member = heir.map(|heir| heir.id).filter(|heir| !before.contains(heir)).unwrap_or(*member);
+            }
+            let swapped = holders.clone();
+            holders.retain(|member| planner.candidate(*member).is_some());
+            planner.fill(holders, wanted);
+            if *holders != swapped {
+                planner.choose_leader(holders);
+            }
+        })
+    }
+
+    /// Evens replicas and preferred leaders out, and spreads replicas over more racks.
+    pub fn rebalance(&mut self) -> Moves {
+        self.revise(|planner, _, holders| {
+            for place in (0..holders.len()).rev() {
+                let member = holders.remove(place);
+                let better = planner.best_beside(holders).filter(|best| {
+                    planner.candidate(member).is_some_and(|present| {
+                        let (now, then) =
+                            (planner.rackmates(present, holders), planner.rackmates(best, holders));
+                        // The partition at hand is not counted, so its own replica is added.
+                        let mut load = present.replicas;
+                        load.add(1);
+                        !best.is_down && (then < now || (then == now && load.exceeds(best.replicas)))
+                    })
+                });
+                holders.insert(place, better.map_or(member, |best| best.id));
+            }
+            let leads = |member| planner.candidate(member).map(|each| each.leads).unwrap_or_default();
+            let (mut evened, mut load) = (holders.clone(), leads(holders[0]));
+            planner.choose_leader(&mut evened);
+            load.add(1);
+            if load.exceeds(leads(evened[0])) {
+                *holders = evened;
+            }
+        })
+    }
+
+    /// Lets `change` choose anew for each partition, whose own load is not counted meanwhile.
+    fn revise(&mut self, change: impl Fn(&Self, &Topic, &mut Holders)) -> Moves {
+        let mut moves = Moves::new();
+        for topic in self.catalog.topics() {
+            for (before, index) in self.turn_to(Some(&topic)).into_iter().zip(0..) {
+                let mut holders = before.clone();
+                self.count(&before, -1);
+                change(self, &topic, &mut holders);
+                self.count(&holders, 1);
+                if holders != before && !holders.is_empty() {
+                    moves.push((PartitionId { topic: topic.id, index }, holders));
+                }
+            }
+        }
+        moves
+    }
+
+    /// Makes `topic` the one at hand, and returns the holders of its partitions.
+    fn turn_to(&mut self, topic: Option<&Topic>) -> Vec<Holders> {
+        let places = topic.map(|topic| self.catalog.places(topic)).unwrap_or_default();
+        let all = Vec::from_iter(places.iter().map(|place| place.placement.holders()));
+        for candidate in &mut self.candidates {
+            candidate.replicas.topic = all.iter().filter(|holders| holders.contains(&candidate.id)).count();
+            candidate.leads.topic = all.iter().filter(|holders| holders[0] == candidate.id).count();
+        }
+        all
+    }
+
+    fn count(&mut self, holders: &[MemberId], change: isize) {
+        for candidate in self.candidates.iter_mut().filter(|each| holders.contains(&each.id)) {
+            candidate.replicas.add(change);
+            candidate.leads.add(if holders[0] == candidate.id { change } else { 0 });
+        }
+    }
+
+    fn candidate(&self, member: MemberId) -> Option<&Candidate> {
+        self.candidates.iter().find(|each| each.id == member)
+    }
+
+    fn rackmates(&self, candidate: &Candidate, holders: &[MemberId]) -> usize {
+        let others = holders.iter().filter_map(|member| self.candidate(*member));
+        others.filter(|other| other.rack.is_some() && other.rack == candidate.rack).count()
+    }
+
+    fn best_beside(&self, holders: &[MemberId]) -> Option<&Candidate> {
+        let free = self.candidates.iter().filter(|each| !holders.contains(&each.id));
+        free.min_by_key(|each| (self.rackmates(each, holders), each.is_down, each.replicas, each.leads))
+    }
+
+    fn fill(&self, holders: &mut Holders, wanted: usize) {
+        while let Some(best) = self.best_beside(holders).filter(|_| holders.len() < wanted) {
+            holders.push(best.id);
+        }
+    }
+
+    fn choose_leader(&self, holders: &mut Holders) {
+        let burden = |place: &usize| self.candidate(holders[*place]).map(|each| (each.is_down, each.leads));
+        if let Some(best) = (0..holders.len()).filter(|place| burden(place).is_some()).min_by_key(burden) {
+            holders[..=best].rotate_right(1);
+        }
+    }
+}

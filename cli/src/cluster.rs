@@ -1,0 +1,168 @@
+//! `logmill cluster`: the nodes, their health, and moving replicas between them.
+
+use std::io::{IsTerminal, stderr};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use logmill_admin::RebalanceRequest;
+use logmill_broker::{ClusterStatus, Move, NodeState};
+
+use crate::job::api::Api;
+use crate::output::{self, Format, Report, Table, row};
+use crate::target::Target;
+
+const POLL: Duration = Duration::from_millis(200);
+const BAR_CHARS: usize = 30;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show what is down, behind or leaderless; exits with 1 if anything is
+    Health,
+    /// List the nodes
+    Nodes,
+    /// Move all replicas off a node, which then leaves the cluster and stops
+    Decommission {
+        #[arg(value_name = "NODE_ID")]
+        node: i32,
+        /// Keep the node after all. What has moved stays moved
+        #[arg(long, conflicts_with = "no_wait")]
+        cancel: bool,
+        /// Return once the moves have begun
+        #[arg(long)]
+        no_wait: bool,
+    },
+    /// Spread replicas and leaders evenly over the nodes and racks
+    Rebalance {
+        /// Only show the moves
+        #[arg(long)]
+        dry_run: bool,
+        /// Set how much each node copies for new replicas, in MiB a second [initially 100]
+        #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+        rate: Option<u32>,
+        /// Return once the moves have begun
+        #[arg(long)]
+        no_wait: bool,
+    },
+}
+
+pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
+    let (api, format) = (Api::new(&target.admin)?, target.format());
+    match command {
+        Command::Health => health(&api.cluster()?, format),
+        Command::Nodes => nodes(&api.cluster()?).print(format),
+        Command::Decommission { node, cancel, no_wait } => {
+            let begun = api.decommission(node, !cancel)?;
+            let staying =
+                begun.nodes.iter().filter(|each| !each.decommissioning && each.state != NodeState::Replaced);
+            if !cancel && staying.count() < 3 {
+                output::notice("with fewer than three nodes, the cluster stops whenever one of them does");
+            }
+            let replicas = |status: &ClusterStatus| {
+                status
+                    .nodes
+                    .iter()
+                    .find(|each| each.id == node && each.decommissioning)
+                    .map(|each| each.replicas)
+            };
+            if !cancel && !no_wait {
+                follow(&api, "replicas", replicas, Some(node))?;
+            }
+            let status = match (cancel, no_wait) {
+                (true, _) => "stays",
+                (_, true) => "decommissioning",
+                _ => "decommissioned",
+            };
+            Table::new(&["node", "status"], [row![node, status]]).print(format)
+        }
+        Command::Rebalance { dry_run, rate, no_wait } => {
+            let moves =
+                api.rebalance(&RebalanceRequest { dry_run, rate: rate.map(|mib| u64::from(mib) << 20) })?;
+            let rows =
+                moves.iter().map(|Move { topic, partition, from, to }| row![topic, partition, from, to]);
+            Table::new(&["topic", "partition", "from", "to"], rows).print(format)?;
+            match dry_run || no_wait {
+                true => Ok(()),
+                false => {
+                    follow(&api, "partitions", |status| Some(status.moving).filter(|left| *left > 0), None)
+                }
+            }
+        }
+    }
+}
+
+fn health(status: &ClusterStatus, format: Format) -> Result<()> {
+    let down = status.nodes.iter().filter(|node| node.state != NodeState::Up).map(|node| node.id);
+    let troubled = status
+        .troubled
+        .iter()
+        .map(|each| row![each.topic, each.partition, each.leader, each.replicas, each.in_sync]);
+    Report {
+        fields: vec![
+            ("healthy", status.healthy.into()),
+            ("cluster_id", status.cluster_id.as_str().into()),
+            ("seen_from", status.seen_from.into()),
+            ("controller", status.controller.into()),
+            ("nodes", status.nodes.len().into()),
+            ("nodes_not_up", down.collect()),
+            ("partitions", status.partitions.into()),
+            ("leaderless", status.leaderless.into()),
+            ("behind", status.behind.into()),
+            ("moving", status.moving.into()),
+        ],
+        tables: vec![(
+            "troubled",
+            Table::new(&["topic", "partition", "leader", "replicas", "in_sync"], troubled),
+        )],
+    }
+    .print(format)?;
+    ensure!(status.healthy, "the cluster is not healthy; `logmill cluster nodes` shows each node");
+    Ok(())
+}
+
+fn nodes(status: &ClusterStatus) -> Table {
+    const COLUMNS: &[&str] =
+        &["id", "address", "rack", "state", "decommissioning", "controller", "replicas", "leaders", "behind"];
+    let rows = status.nodes.iter().map(|node| {
+        let leads = status.controller == Some(node.id) && node.state != NodeState::Replaced;
+        row![
+            node.id,
+            node.address,
+            node.rack,
+            node.state,
+            node.decommissioning,
+            leads,
+            node.replicas,
+            node.leaders,
+            node.behind
+        ]
+    });
+    Table::new(COLUMNS, rows)
+}
+
+/// Waits until nothing is `left`, with a bar if there is a terminal. The node that answers may be `leaving`.
+fn follow(
+    api: &Api,
+    what: &str,
+    left: impl Fn(&ClusterStatus) -> Option<usize>,
+    leaving: Option<i32>,
+) -> Result<()> {
+    let (mut total, mut is_last_word, mut has_warned) = (0, false, false);
+    let draw = |text: &str| stderr().is_terminal().then(|| eprint!("\r\x1b[K{text}"));
+    loop {
+        let status = api.cluster();
+        draw("");
+        let status = match status {
+            Err(_) if is_last_word => return Ok(()),
+            Err(error) => bail!("{error}; the moves go on, and `logmill cluster health` shows them"),
+            Ok(status) => status,
+        };
+        let Some(left) = left(&status) else { return Ok(()) };
+        if status.leaderless > 0 && !std::mem::replace(&mut has_warned, true) {
+            output::notice("a partition that has no leader cannot move; `logmill cluster health` names any");
+        }
+        (total, is_last_word) = (total.max(left), leaving == Some(status.seen_from));
+        let done = "#".repeat(((total - left) * BAR_CHARS).checked_div(total).unwrap_or(BAR_CHARS));
+        draw(&format!("[{done:-<BAR_CHARS$}] {} of {total} {what} moved", total - left));
+        std::thread::sleep(POLL);
+    }
+}
