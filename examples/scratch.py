@@ -84,19 +84,25 @@ def postgres(port: int) -> Iterator[Postgres]:
 
 
 class Node:
-    def __init__(self, folder: Path, kafka_port: int, http_port: int) -> None:
+    def __init__(self, folder: Path, kafka_port: int, http_port: int, *flags: str) -> None:
         self.folder, self.files, self.log = folder, folder / "data" / "files", folder / "node.log"
         self.brokers, self.http = f"127.0.0.1:{kafka_port}", f"127.0.0.1:{http_port}"
         # For the next start.
         self.environment = {"LOGMILL_SECRET_POSTGRES": PASSWORD}
-        self.start()
+        self.flags = flags
 
     def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
         flags = [f"--data-dir={self.folder / 'data'}", f"--listen={self.brokers}", f"--http={self.http}"]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("LOGMILL_")}
         with self.log.open("a") as log:
-            command = [*LOGMILL, "start", *flags]
+            command = [*LOGMILL, "start", *flags, *self.flags]
             self.process = subprocess.Popen(command, stderr=log, env={**inherited, **self.environment})
+
+    def wait_until_ready(self) -> None:
         while True:
             try:
                 self.ask("job", "list")
@@ -132,6 +138,7 @@ class Node:
 def node(kafka_port: int, http_port: int) -> Iterator[Node]:
     with tempfile.TemporaryDirectory(prefix="logmill-node-") as folder:
         started = Node(Path(folder), kafka_port, http_port)
+        started.start()
         try:
             yield started
         finally:

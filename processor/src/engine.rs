@@ -2,6 +2,7 @@
 //!
 //! A round is `wanted`, a fetch of those partitions, and `take`. State is saved only between rounds, when every
 //! fetched record has gone all the way through, so the offsets, state and output of a commit always agree.
+//! With a [`Lead`], workers run the operators, and the engine's own graph stays empty.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -9,14 +10,15 @@ use std::path::Path;
 use logmill_broker::Fetched;
 use logmill_broker::clock::Now;
 use logmill_protocol::ids::{Offset, PartitionId};
-use logmill_sql::plan::{JobPlan, Operator};
+use logmill_sql::plan::{JobPlan, Operator, OperatorId};
 
 use crate::fault::Fault;
 use crate::operator::{FINAL_WATERMARK, Graph, Rejects, Surroundings};
 use crate::output::Output;
+use crate::parallel::{Intake, Lead};
 use crate::source::Source;
-use crate::state::{Budget, Notes, Owner, Snapshot, counts};
-use crate::status::Counts;
+use crate::state::{Budget, Notes, Owner, Pool, Size, Snapshot, counts};
+use crate::status::{Counts, WindowDue};
 use crate::{Limits, divert};
 
 /// A restore looks at the budget each time that it has taken in about this much.
@@ -26,6 +28,7 @@ pub(crate) struct Engine {
     pub(crate) sources: Vec<Source>,
     pub(crate) core: Core,
     pub(crate) notes: Notes,
+    pub(crate) lead: Option<Lead>,
     /// By place in the plan. Such a source need not end for the job to.
     only_tables: Vec<bool>,
     rounds: usize,
@@ -64,6 +67,10 @@ impl Core {
 impl Engine {
     /// With no state, and no partitions. State that spills goes under `spill_dir`.
     pub(crate) fn new(plan: &JobPlan, limits: Limits, spill_dir: &Path, now_ms: i64) -> Result<Self, Fault> {
+        Self::within(plan, Budget::new(Pool::new(limits, 1), spill_dir), now_ms)
+    }
+
+    pub(crate) fn within(plan: &JobPlan, budget: Budget, now_ms: i64) -> Result<Self, Fault> {
         let mut graph = Graph::new(plan)?;
         graph.set_clock(now_ms)?;
         for (place, node) in plan.nodes.iter().enumerate() {
@@ -77,11 +84,12 @@ impl Engine {
             _ => None,
         });
         let only_tables = graph.only_tables();
-        let core = Core { graph, budget: Budget::new(limits, spill_dir), counts: Counts::default(), now_ms };
+        let core = Core { graph, budget, counts: Counts::default(), now_ms };
         Ok(Self {
             sources: sources.collect::<Result<_, _>>()?,
             core,
             notes: Notes::default(),
+            lead: None,
             only_tables,
             rounds: 0,
         })
@@ -112,6 +120,7 @@ impl Engine {
             Ok(())
         })?;
         graph.measure(output, budget)?;
+        self.lead.iter_mut().try_for_each(|lead| lead.restore(output))?;
         Ok(has_committed)
     }
 
@@ -145,6 +154,10 @@ impl Engine {
         now: Now,
         output: &mut dyn Output,
     ) -> Result<(), Fault> {
+        if self.lead.is_some() {
+            let intake = fetched.into_iter().map(|(reading, fetched)| (reading, Intake::Fetched(fetched)));
+            return self.take_together(intake.collect(), now, output);
+        }
         // A partition that has woken must hold the watermark before another's records move it.
         for ((place, index), fetched) in &fetched {
             self.sources[*place].partitions.sighted(*index, fetched.into(), now.steady_ms);
@@ -163,13 +176,37 @@ impl Engine {
         Ok(())
     }
 
+    /// As [`Self::take`], for a job that has a lead.
+    pub(crate) fn take_together(
+        &mut self,
+        intake: Vec<(Reading, Intake)>,
+        now: Now,
+        output: &mut dyn Output,
+    ) -> Result<(), Fault> {
+        for ((place, index), intake) in &intake {
+            let partitions = &mut self.sources[*place].partitions;
+            match intake {
+                Intake::Fetched(fetched) => partitions.sighted(*index, fetched.into(), now.steady_ms),
+                Intake::Waiting => partitions.wake(*index),
+            }
+        }
+        self.core.now_ms = self.core.now_ms.max(now.wall_ms);
+        let lead = self.lead.as_mut().expect("the job has several workers");
+        lead.take(&mut self.sources, intake, (self.core.now_ms, now.steady_ms), output)?;
+        self.align();
+        Ok(())
+    }
+
     /// Moves the watermarks to where the partitions stand.
     pub(crate) fn advance(&mut self, output: &mut dyn Output) -> Result<(), Fault> {
         for source in &mut self.sources {
             source.combine(self.core.now_ms);
             source.mark(&mut self.core.graph);
         }
-        self.core.run(output, &mut Rejects::default(), Graph::advance)
+        match &mut self.lead {
+            Some(lead) => lead.advance(&self.sources, output),
+            None => self.core.run(output, &mut Rejects::default(), Graph::advance),
+        }
     }
 
     /// Pauses the partitions that are far ahead of one that they meet and that has records waiting.
@@ -186,7 +223,10 @@ impl Engine {
 
     /// Has the operators give up what they hold outside their stores.
     pub(crate) fn flush(&mut self, output: &mut dyn Output) -> Result<(), Fault> {
-        self.core.run(output, &mut Rejects::default(), Graph::flush)
+        match &mut self.lead {
+            Some(lead) => lead.flush(output),
+            None => self.core.run(output, &mut Rejects::default(), Graph::flush),
+        }
     }
 
     /// Writes the state that changed, after a `flush`, and returns the offsets that moved. `written` counts
@@ -197,17 +237,29 @@ impl Engine {
         output: &mut dyn Output,
     ) -> Result<Vec<(PartitionId, Offset)>, Fault> {
         let (Core { graph, budget, counts, .. }, mut offsets) = (&mut self.core, Vec::new());
-        graph.save(output, budget)?;
+        match &mut self.lead {
+            Some(lead) => *counts += lead.save(output)?,
+            None => graph.save(output, budget)?,
+        }
         self.sources.iter_mut().try_for_each(|source| source.save(output, &mut offsets))?;
-        counts.records_out += written.records_out;
-        counts.late_records += written.late_records;
-        counts.dead_letters += written.dead_letters;
+        *counts += written;
         counts::save(*counts, output)?;
         Ok(offsets)
     }
 
     pub(crate) fn has_changes(&mut self) -> bool {
-        self.sources.iter().any(Source::has_moved) || self.core.graph.has_changes()
+        self.sources.iter().any(Source::has_moved)
+            || self.lead.as_ref().map_or_else(|| self.core.graph.has_changes(), Lead::has_changes)
+    }
+
+    pub(crate) fn next_window(&self) -> Option<WindowDue> {
+        self.lead.as_ref().map_or_else(|| self.core.graph.next_window(), Lead::next_window)
+    }
+
+    /// Of the operators that have state.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (&OperatorId, Size)> {
+        let sizes = self.core.graph.sizes().enumerate();
+        sizes.map(|(place, (id, own))| (id, self.lead.as_ref().map_or(own, |lead| lead.size(place))))
     }
 
     pub(crate) fn has_backlog(&self) -> bool {
@@ -226,9 +278,11 @@ impl Engine {
         if self.has_backlog() {
             return Some(0);
         }
-        let due_ms = self.core.graph.next_due_ms();
-        let tick =
-            self.core.graph.next_tick_ms().map(|at_ms| at_ms.saturating_sub(now.wall_ms).max(0) as u64);
+        let (due_ms, tick_ms) = match &self.lead {
+            Some(lead) => (lead.next_due_ms(), lead.next_tick_ms()),
+            None => (self.core.graph.next_due_ms(), self.core.graph.next_tick_ms()),
+        };
+        let tick = tick_ms.map(|at_ms| at_ms.saturating_sub(now.wall_ms).max(0) as u64);
         self.sources.iter().filter_map(|source| source.patience_ms(now, due_ms)).chain(tick).min()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use arrow::error::ArrowError;
 use logmill_broker::Refusal;
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Fault {
     /// Running again would end the same way, so the job fails.
     #[error("{0}")]

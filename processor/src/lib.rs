@@ -4,6 +4,7 @@
 //! fetches records and commits output with the changed `state` in one transaction. Between the two is the
 //! `engine`, which does no I/O: its sources (`source`) decode records (`format`) and run the rows through
 //! its operators (`operator`). What is meant for Postgres or files goes `outside` after each commit.
+//! With several workers, the engine leads them through each round (`parallel`).
 
 mod divert;
 mod encoding;
@@ -11,6 +12,7 @@ mod engine;
 mod error;
 mod fault;
 pub mod format;
+mod lock;
 mod log;
 mod names;
 #[doc(hidden)]
@@ -18,6 +20,8 @@ pub mod offline;
 mod operator;
 mod output;
 mod outside;
+mod parallel;
+mod peer;
 pub mod registry;
 mod retry;
 #[doc(hidden)]
@@ -27,6 +31,7 @@ mod state;
 mod status;
 mod supervisor;
 mod task;
+mod threads;
 
 pub use error::Error;
 pub use logmill_sql::plan::Explanation;
@@ -35,7 +40,7 @@ pub use names::logs_topic;
 pub use outside::Folders;
 pub use status::{
     Counts, Deployment, JobState, JobStatus, OperatorStatus, PartitionName, PartitionState, PartitionStatus,
-    Replay, TransformStatus, WindowDue,
+    Replay, TransformStatus, WindowDue, WorkerStatus,
 };
 pub use supervisor::{DeployOptions, Limits, Processor, Start, Transform};
 

@@ -17,6 +17,11 @@ const PARTITION_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=1 << 20;
 
 pub(crate) const COMPACTED: &[(&str, &str)] = &[("cleanup.policy", "compact")];
 
+/// What a worker asks of each of so many partitions.
+pub(crate) fn partition_bytes(partitions: usize) -> usize {
+    (FETCH_BYTES / partitions.max(1)).clamp(*PARTITION_BYTES.start(), *PARTITION_BYTES.end())
+}
+
 /// Has an outcome for each position, or none at all if the wait was interrupted.
 pub(crate) fn fetch(
     client: &Client,
@@ -24,8 +29,17 @@ pub(crate) fn fetch(
     wait_ms: u64,
     interrupt: &Interrupt,
 ) -> Result<Vec<Result<Fetched, ErrorCode>>, Fault> {
-    let bytes_max =
-        (FETCH_BYTES / positions.len().max(1)).clamp(*PARTITION_BYTES.start(), *PARTITION_BYTES.end());
+    fetch_up_to(client, positions, partition_bytes(positions.len()), wait_ms, interrupt)
+}
+
+/// As [`fetch`], with a limit for each partition.
+pub(crate) fn fetch_up_to(
+    client: &Client,
+    positions: &[(PartitionId, Offset)],
+    bytes_max: usize,
+    wait_ms: u64,
+    interrupt: &Interrupt,
+) -> Result<Vec<Result<Fetched, ErrorCode>>, Fault> {
     let from = Vec::from_iter(positions.iter().map(|&(partition, offset)| FetchFrom {
         partition,
         offset,
@@ -54,21 +68,25 @@ pub(crate) fn fetch_one(
     fetched.map_err(|error| Fault::Transient(format!("a topic cannot be read at offset {from}: {error}")))
 }
 
-/// Visits the committed records from an offset on, until it has caught up.
+/// Visits the committed records from an offset on, or from the first there is, until it has caught up. That
+/// includes all that were committed before the call. Gives the offset after them.
 pub(crate) fn read_to_end(
     client: &Client,
     partition: PartitionId,
-    mut from: Offset,
+    from: Offset,
     mut visit: impl FnMut(&Record) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    loop {
+) -> Result<Offset, Fault> {
+    let log = bounds(client, partition)?;
+    let (mut from, mut end) = (from.max(log.log_start), log.last_stable);
+    while from < end {
         let Fetched { batches, next, bounds } = fetch_one(client, partition, from, &Interrupt::default())?;
-        for_each_record(&batches, |record| if record.offset < from { Ok(()) } else { visit(record) })?;
-        if next >= bounds.last_stable {
-            return Ok(());
+        if next <= from {
+            return Err(Fault::Transient("a node that is behind answered a fetch".into()));
         }
-        from = next;
+        for_each_record(&batches, |record| if record.offset < from { Ok(()) } else { visit(record) })?;
+        (from, end) = (next, end.max(bounds.last_stable));
     }
+    Ok(from)
 }
 
 /// Records from elsewhere, as a fetch from `base` would give them.
@@ -97,9 +115,10 @@ pub(crate) fn create(
     settings: &[(&str, &str)],
 ) -> Result<Arc<Topic>, Fault> {
     let overrides = settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    client.create_topic(name, partitions, overrides).or_else(|refusal| match client.topic(name) {
-        Some(topic) if refusal.code == ErrorCode::TopicAlreadyExists => Ok(topic),
-        _ => Err(Fault::refused(format_args!("topic {name} cannot be created"), &refusal)),
+    client.create_topic(name, partitions, overrides).or_else(|refusal| {
+        let exists = refusal.code == ErrorCode::TopicAlreadyExists && client.sync().is_ok();
+        let found = exists.then(|| client.topic(name)).flatten();
+        found.ok_or_else(|| Fault::refused(format_args!("topic {name} cannot be created"), &refusal))
     })
 }
 

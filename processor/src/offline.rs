@@ -13,8 +13,9 @@ use crate::engine::Engine;
 use crate::fault::Fault;
 pub use crate::output::Outgoing;
 use crate::output::{Appended, Destination, Output};
-use crate::state::Snapshot;
-pub use crate::supervisor::{STACK_BYTES, compile_module};
+use crate::parallel::{InTurn, Layout, Lead, Shares};
+pub use crate::supervisor::compile_module;
+pub use crate::threads::STACK_BYTES;
 use crate::{Counts, Error, Limits};
 
 /// What stands in for the topics. An error is a sentence, and ends the run.
@@ -91,10 +92,27 @@ impl<'a> Run<'a> {
         now_ms: i64,
         topics: &mut dyn Topics,
     ) -> Result<Self, Error> {
+        Self::start_on(1, plan, limits, state, now_ms, topics)
+    }
+
+    /// As [`Self::start`], on so many workers, which take turns on this thread.
+    pub fn start_on(
+        workers: usize,
+        plan: &'a JobPlan,
+        limits: Limits,
+        state: &[(Vec<u8>, Vec<u8>)],
+        now_ms: i64,
+        topics: &mut dyn Topics,
+    ) -> Result<Self, Error> {
         let (spill_dir, mut written) = (std::env::temp_dir(), Counts::default());
         let mut engine = Engine::new(plan, limits, &spill_dir, now_ms)?;
-        let mut snapshot = Snapshot::new(&spill_dir, limits.memory_bytes);
-        state.iter().try_for_each(|(key, value)| snapshot.replay(key, Some(value)))?;
+        let mut shares = Shares::new(plan, workers, Vec::from_iter(0..workers), limits, &spill_dir);
+        state.iter().try_for_each(|(key, value)| shares.replay(key, Some(value)))?;
+        let Shares { lead: snapshot, workers: shares, .. } = shares;
+        if workers > 1 {
+            let team = InTurn::new(plan, shares, limits, &spill_dir, now_ms)?;
+            engine.lead = Some(Lead::new(Box::new(team), workers, Layout::of(plan).stages()));
+        }
         engine.restore(snapshot, &mut Writer { plan, topics, written: &mut written })?;
         for source in &mut engine.sources {
             source.partitions.grow_to(topics.partitions(source.plan()));
@@ -126,7 +144,9 @@ impl<'a> Run<'a> {
     /// Writes out all that the job holds back, and its state. Returns the counts so far.
     pub fn commit(&mut self, topics: &mut dyn Topics) -> Result<Counts, Error> {
         self.engine.flush(&mut Writer { plan: self.plan, topics, written: &mut self.written })?;
-        let written = std::mem::take(&mut self.written);
+        // Workers count what they write.
+        let written = Some(std::mem::take(&mut self.written)).filter(|_| self.engine.lead.is_none());
+        let written = written.unwrap_or_default();
         self.engine.save(written, &mut Writer { plan: self.plan, topics, written: &mut self.written })?;
         Ok(self.engine.core.counts)
     }

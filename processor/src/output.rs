@@ -3,6 +3,7 @@
 use logmill_protocol::batch::Header;
 
 use crate::fault::Fault;
+use crate::parallel::Exchange;
 use crate::status::Counts;
 
 /// One of the topics that a job writes.
@@ -68,5 +69,10 @@ pub(crate) trait Output {
     /// Asks Postgres for the lookup at a place in the plan. Each key and each of its rows is JSON.
     fn look_up(&mut self, _place: usize, _keys: &[String]) -> Result<Vec<Vec<String>>, Fault> {
         Err(Fault::Fatal("a lookup in Postgres needs a node".into()))
+    }
+
+    /// `None` in a job with one worker.
+    fn exchange(&mut self) -> Option<&mut dyn Exchange> {
+        None
     }
 }

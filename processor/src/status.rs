@@ -66,6 +66,26 @@ pub struct JobStatus {
     /// `None` for a job of SQL.
     #[serde(default)]
     pub transform: Option<TransformStatus>,
+    /// The node that owns the job.
+    #[serde(default)]
+    pub node: Option<i32>,
+    /// How many workers the job has, or had when it stopped; 0 if that is not known.
+    #[serde(default)]
+    pub parallelism: usize,
+    /// Why the job last changed that by itself.
+    #[serde(default)]
+    pub scaling: Option<String>,
+    #[serde(default)]
+    pub workers: Vec<WorkerStatus>,
+}
+
+/// The counts are since the workers were started.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkerStatus {
+    pub node: i32,
+    pub records_read: u64,
+    /// Through an exchange. Rows that were pre-aggregated do not cross one.
+    pub rows_received: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +107,16 @@ pub struct Counts {
     pub dead_letters: u64,
     /// Tombstones, and records dropped under `json.ignore-parse-errors`.
     pub skipped_records: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.records_in += more.records_in;
+        self.records_out += more.records_out;
+        self.late_records += more.late_records;
+        self.dead_letters += more.dead_letters;
+        self.skipped_records += more.skipped_records;
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,8 @@ from typing import Any
 from examples.scratch import USER, Node, Postgres
 from processes import PATIENCE_S
 
+# Writes records to a topic, a part at a time, and makes trouble meanwhile.
+Feed = Callable[[str, Iterable[list[Any]]], None]
 BOUNDED = ", 'scan.bounded.mode' = 'latest-offset'"
 # A column of every type, and a row of them as JSON.
 EVERY_TYPE = """yes BOOLEAN, small SMALLINT, big BIGINT, fraction DOUBLE, price DECIMAL(12, 2), words STRING,

@@ -18,21 +18,24 @@ import pytest
 
 from examples import sensors, word_count
 from examples.scratch import Node, Postgres
-from jobs import crash, records, wait_until
+from jobs import Feed, crash, records, wait_until
 from processes import Processes
 
 START_MS = (int(time.time()) // 3600 - 1) * 3_600_000
 
 
-def feed(node: Node, database: Postgres, topic: str, turns: Iterable[list[Any]]) -> None:
-    for turn, part in enumerate(turns):
-        node.produce(topic, part)
-        time.sleep(turn % 4 / 10)
-        if turn % 2:
-            crash(node)
-        else:
-            database.kill()
-            database.start()
+def with_kills(node: Node, database: Postgres) -> Feed:
+    def feed(topic: str, turns: Iterable[list[Any]]) -> None:
+        for turn, part in enumerate(turns):
+            node.produce(topic, part)
+            time.sleep(turn % 4 / 10)
+            if turn % 2:
+                crash(node)
+            else:
+                database.kill()
+                database.start()
+
+    return feed
 
 
 def window_of(seconds: float, size: int) -> str:
@@ -40,10 +43,14 @@ def window_of(seconds: float, size: int) -> str:
 
 
 def test_word_count(node: Node, database: Postgres) -> None:
+    check_word_count(node, database, with_kills(node, database))
+
+
+def check_word_count(node: Node, database: Postgres, feed: Feed) -> None:
     chance = Random(1)
     turns = [[word_count.order(chance, START_MS + 5000 * turn + n) for n in range(5000)] for turn in range(8)]
     word_count.deploy(node, database)
-    feed(node, database, "orders", turns)
+    feed("orders", turns)
     expected = Counter(
         (window_of(datetime.fromisoformat(order["value"]["placed"]).timestamp(), 5), word)
         for turn in turns
@@ -61,11 +68,15 @@ def test_word_count(node: Node, database: Postgres) -> None:
 
 
 def test_sensors_live_and_from_the_archive(node: Node, database: Postgres) -> None:
+    check_sensors(node, database, with_kills(node, database))
+
+
+def check_sensors(node: Node, database: Postgres, feed: Feed) -> None:
     chance = Random(1)
     turns = [list(sensors.readings(chance, START_MS + 20_000 * turn, 12_000)) for turn in range(8)]
     sensors.prepare(node)
     sensors.deploy(node, database, "live")
-    feed(node, database, "readings", turns)
+    feed("readings", turns)
     node.run("job", "drain", "live")
     sensors.deploy(node, database, "backfill", "--wait")
 

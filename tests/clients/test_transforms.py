@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pytest
 
 import installs
 from examples.scratch import LOGMILL, Node, RefusedError, output_of
-from jobs import BOUNDED, causes, crash, records, topic, values, wait_until, write
+from jobs import BOUNDED, Feed, causes, crash, records, topic, values, wait_until, write
 
 START_MS = 1_750_000_000_000
 
@@ -60,25 +61,35 @@ def test_modules_for_redpanda_run_unchanged(node: Node, language: str) -> None:
 
 
 def test_transforms_equal_a_batch_computation_through_kills_and_new_deploys(node: Node) -> None:
+    def feed(topic: str, turns: Iterable[list[Any]]) -> None:
+        for part in turns:
+            node.produce(topic, part)
+            crash(node)
+
+    check_transforms(node, feed)
+
+
+def check_transforms(node: Node, feed: Feed) -> None:
     node.run("topic", "create", "in", "-p", "3")
     modules = {name: installs.rust_module(name) for name in ["upper", "tally", "silent-sensor"]}
-    flags = {
-        "upper": ["-o", "upper"],
-        "tally": ["-o", "tally,fired"],
-        "silent-sensor": ["-o", "alerts", "--var=SILENCE_MS=150"],
-    }
     chance, rounds, size = random.Random(7), 6, 1500
     sent = [
         (n, chance.randrange(40), chance.choices(["a", "b", "c", "poison"], [30, 30, 30, 1])[0])
         for n in range(rounds * size)
     ]
-    for done in range(rounds):
-        if done % 2 == 0:
-            for name, module in modules.items():
-                deploy(node, name, module, "-i", "in", "--watermark-delay=1m", *flags[name])
-        node.produce(
-            "in",
-            (
+
+    def turns() -> Iterator[list[Any]]:
+        for done in range(rounds):
+            workers = f"--parallelism={[1, 4, 2][done // 2]}"
+            flags = {
+                "upper": ["-o", "upper", workers],
+                "tally": ["-o", "tally,fired"],
+                "silent-sensor": ["-o", "alerts", "--var=SILENCE_MS=150", "--keyed", workers],
+            }
+            if done % 2 == 0:
+                for name, module in modules.items():
+                    deploy(node, name, module, "-i", "in", "--watermark-delay=1m", *flags[name])
+            yield [
                 {
                     "key": str(key),
                     "partition": key % 3,
@@ -87,9 +98,9 @@ def test_transforms_equal_a_batch_computation_through_kills_and_new_deploys(node
                     "headers": [{"key": "id", "value": str(n)}],
                 }
                 for n, key, word in sent[done * size :][:size]
-            ),
-        )
-        crash(node)
+            ]
+
+    feed("in", turns())
     sound = [each for each in sent if each[2] != "poison"]
     wait_until(lambda: len(records(node, "fired")) >= len(sound))
     for name in modules:

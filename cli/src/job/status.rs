@@ -15,10 +15,15 @@ pub(super) fn print(job: &JobStatus) -> Result<()> {
         .operators
         .iter()
         .map(|each| row![each.id, each.state_entries, each.state_bytes, each.spilled_bytes]);
-    let report = Report {
+    let workers = (0..)
+        .zip(&job.workers)
+        .map(|(index, each)| row![index, each.node, each.records_read, each.rows_received]);
+    let mut report = Report {
         fields: vec![
             ("job", json!(job.name)),
             ("state", json!(job.state)),
+            ("node", json!(job.node)),
+            ("parallelism", json!(job.parallelism)),
             ("records_in", json!(job.counts.records_in)),
             ("records_out", json!(job.counts.records_out)),
             ("backlog", json!(job.backlog)),
@@ -35,6 +40,11 @@ pub(super) fn print(job: &JobStatus) -> Result<()> {
             ),
         ],
     };
+    if job.workers.len() > 1 {
+        report
+            .tables
+            .push(("workers", Table::new(&["worker", "node", "records_read", "rows_received"], workers)));
+    }
     report.print(Format::Table)?;
     output::line("")?;
     explain(job).iter().try_for_each(|sentence| output::line(sentence))
@@ -60,6 +70,7 @@ fn explain(job: &JobStatus) -> Vec<String> {
         }
         (JobState::Running, None) => [reading(job)].into_iter().chain(waiting(job)).collect(),
     };
+    sentences.extend(job.scaling.iter().map(|reason| format!("The job {reason}.")));
     let (name, counts) = (&job.name, job.counts);
     if counts.late_records > 0 {
         sentences.push(format!(

@@ -68,6 +68,15 @@ pub(crate) struct Deploy {
     /// How far out of order timestamps may be, for event-time timers
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration_ms)]
     watermark_delay: u64,
+    /// How many workers it has [default: 1]
+    #[arg(long, value_name = "N")]
+    parallelism: Option<usize>,
+    /// Let it take more workers while it has a backlog, up to this many
+    #[arg(long, value_name = "N")]
+    max_parallelism: Option<usize>,
+    /// The module uses only the state and timers of each record's own key, so it can have several workers
+    #[arg(long)]
+    keyed: bool,
     /// Check the transform, say what a deploy would do, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -138,6 +147,9 @@ fn deploy(api: &Api, flags: Deploy, format: Format) -> Result<()> {
             variables: flags.variables.into_iter().collect(),
             start: flags.from_offset,
             watermark_delay_ms: flags.watermark_delay,
+            parallelism: flags.parallelism,
+            max_parallelism: flags.max_parallelism,
+            keyed: flags.keyed,
         },
         dry_run: flags.dry_run,
         from_snapshot: flags.from_snapshot,

@@ -24,6 +24,7 @@ use arrow::datatypes::{SchemaRef, TimeUnit};
 use logmill_sql::plan::{Format, JsonOptions, RawOptions, TimestampStandard};
 
 use crate::encoding::Columns;
+use crate::fault::Fault;
 use crate::registry::Registry;
 pub(crate) use cells::DEFAULT_PARTITION;
 use columns::RowColumns;
@@ -102,6 +103,16 @@ impl Decoder {
         {
             parser.registry = Some(registry.clone());
         }
+    }
+
+    /// Fails if a record was found bad only because the registry could not be read.
+    pub(crate) fn check_registry(&mut self) -> Result<(), Fault> {
+        if let Parser::Spelled(speller, ..) = &mut self.parser
+            && let Speller::Avro(parser) = &mut **speller
+        {
+            return parser.outage.take().map_or(Ok(()), Err);
+        }
+        Ok(())
     }
 
     /// Appends one row. After an error the decoder holds exactly what it held before.

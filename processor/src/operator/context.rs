@@ -8,6 +8,7 @@ use super::watermarks::Watermarks;
 use super::{NO_WATERMARK, Rejects, Rows, Verdict};
 use crate::fault::Fault;
 use crate::output::Output;
+use crate::parallel::Exchange;
 use crate::state::{Budget, Changelog, Owner};
 
 /// The most that one row may bring into an operator's state.
@@ -27,7 +28,7 @@ impl Surroundings<'_> {
     }
 }
 
-/// How event time moves within a batch. It reaches as far as the first operator that has state.
+/// How event time moves within a batch. It reaches as far as the first operator that holds rows back.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Pace<'a> {
     /// By origin: the watermark of the record's own partition just before that record.
@@ -62,7 +63,7 @@ pub(super) struct Wiring<'a> {
     pub(super) owner: Owner,
     pub(super) watermarks: &'a Watermarks,
     pub(super) pace: Pace<'a>,
-    pub(super) is_stateful: bool,
+    pub(super) keeps_pace: bool,
     pub(super) consumers: &'a [(usize, usize)],
     pub(super) later: &'a mut [Node],
 }
@@ -73,9 +74,8 @@ impl Context<'_> {
         if rows.len() == 0 {
             return Ok(());
         }
-        let Wiring { budget, pace, is_stateful, consumers, later, watermarks, .. } = &mut self.wiring;
-        // A lookup passes each row on as it comes.
-        let pace = if *is_stateful && watermarks.table_input.is_none() { Pace::NONE } else { *pace };
+        let Wiring { budget, pace, keeps_pace, consumers, later, .. } = &mut self.wiring;
+        let pace = if *keeps_pace { *pace } else { Pace::NONE };
         for &(consumer, input) in *consumers {
             let around =
                 Surroundings { output: self.output, rejects: self.rejects, budget, now_ms: self.now_ms };
@@ -133,6 +133,10 @@ impl Context<'_> {
             self.rejects.push(&rows, row, Verdict::DeadLetter, cause);
         }
         Ok(rows.filter(&keep)?)
+    }
+
+    pub(super) fn exchange(&mut self) -> &mut dyn Exchange {
+        self.output.exchange().expect("a graph that is split runs on a worker")
     }
 
     /// For an operator that may take long over one call.

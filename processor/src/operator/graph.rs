@@ -16,8 +16,12 @@ use crate::state::{Budget, Owner, Size};
 use crate::status::WindowDue;
 
 pub(crate) struct Graph {
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     now_ms: i64,
+    /// Watermarks, ticks and flushes reach only the nodes of this stage.
+    pub(crate) stage: usize,
+    /// By origin, for the rows that are being received.
+    pub(super) record_watermarks: Vec<i64>,
 }
 
 impl Graph {
@@ -29,7 +33,7 @@ impl Graph {
             }
             nodes.push(Node::new(plan, place)?);
         }
-        Ok(Self { nodes, now_ms: 0 })
+        Ok(Self { nodes, now_ms: 0, stage: 0, record_watermarks: Vec::new() })
     }
 
     /// Runs the rows of the source at a place in the plan through the job.
@@ -56,8 +60,8 @@ impl Graph {
     pub(crate) fn advance(&mut self, mut around: Surroundings) -> Result<(), Fault> {
         for place in 0..self.nodes.len() {
             let (earlier, rest) = self.nodes.split_at_mut(place);
-            let (Node { inputs, watermarks, .. }, mut has_moved) = (&mut rest[0], false);
-            if inputs.is_empty() {
+            let (Node { inputs, watermarks, stage, is_elsewhere, .. }, mut has_moved) = (&mut rest[0], false);
+            if inputs.is_empty() || *stage != self.stage {
                 continue;
             }
             for (mark, &from) in watermarks.inputs.iter_mut().zip(&*inputs) {
@@ -65,6 +69,8 @@ impl Graph {
             }
             if has_moved {
                 watermarks.combine();
+            }
+            if has_moved && !*is_elsewhere {
                 node::call(rest, 0, Pace::NONE, around.borrow(), &mut |operator, context| {
                     operator.advance(context)
                 })?;
@@ -95,14 +101,20 @@ impl Graph {
         self.call_each(around, &mut |operator, context| operator.flush(context))
     }
 
-    fn call_each(&mut self, mut around: Surroundings, action: &mut Action) -> Result<(), Fault> {
+    pub(super) fn call_each(&mut self, mut around: Surroundings, action: &mut Action) -> Result<(), Fault> {
         for place in 0..self.nodes.len() {
-            node::call(&mut self.nodes[place..], 0, Pace::NONE, around.borrow(), action)?;
+            if self.nodes[place].stage == self.stage && !self.nodes[place].is_elsewhere {
+                node::call(&mut self.nodes[place..], 0, Pace::NONE, around.borrow(), action)?;
+            }
         }
         self.keep_to_budget(around.output, around.budget)
     }
 
-    fn keep_to_budget(&mut self, output: &mut dyn Output, budget: &mut Budget) -> Result<(), Fault> {
+    pub(super) fn keep_to_budget(
+        &mut self,
+        output: &mut dyn Output,
+        budget: &mut Budget,
+    ) -> Result<(), Fault> {
         if !budget.is_exceeded() {
             return Ok(());
         }

@@ -6,8 +6,10 @@
 mod aggregate;
 mod calc;
 mod changes;
+mod combiner;
 mod context;
 mod emitter;
+mod exchanged;
 mod graph;
 mod group;
 mod idle;
@@ -19,6 +21,7 @@ mod pattern;
 mod rank;
 mod rows;
 mod sink;
+mod stages;
 mod transform;
 mod unnest;
 mod watermarked;
@@ -29,10 +32,15 @@ pub(crate) use calc::{evaluate_all, evaluate_condition};
 pub(crate) use context::{Context, Pace, Surroundings};
 pub(crate) use emitter::Emitter;
 pub(crate) use graph::Graph;
+pub(crate) use join::SEQUENCE_TAG;
 use logmill_sql::plan;
+pub(crate) use over::PROGRESS_TAG;
 pub(crate) use rows::{BATCH_BYTES, BATCH_ROWS, Cause, Change, Rejection, Rejects, Rows, Verdict, batch_of};
+pub(crate) use transform::PROOF_TAG;
+pub(crate) use watermarks::Mark;
 
 use crate::fault::Fault;
+use crate::parallel::Cargo;
 use crate::state::Store;
 use crate::status::WindowDue;
 
@@ -96,6 +104,18 @@ trait Operator: Send {
     /// Takes rows from the input [`Context::input`]. There is at least one.
     fn process(&mut self, rows: Rows, context: &mut Context) -> Result<(), Fault>;
 
+    /// Takes what came through an exchange.
+    fn receive(&mut self, cargo: Cargo, context: &mut Context) -> Result<(), Fault> {
+        let Cargo::Rows(consignment) = cargo else { unreachable!("nothing is combined for it") };
+        self.process(consignment.rows, context)
+    }
+
+    /// Whether each result comes out at once, in the order of its record, and so can still be judged by the
+    /// watermark of that record's partition.
+    fn keeps_pace(&self) -> bool {
+        false
+    }
+
     /// All of the operator's state, always in the same order.
     fn stores(&mut self) -> Vec<&mut dyn Store> {
         Vec::new()
@@ -125,6 +145,22 @@ trait Operator: Send {
     /// When `tick` next has something to do.
     fn next_tick_ms(&self) -> Option<i64> {
         None
+    }
+
+    /// This worker has had all its rows of a round. A retraction that waits for its insert must now take effect, as
+    /// that may have gone to another worker.
+    fn complete_changes(&mut self, _context: &mut Context) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Sends what it has held back from an exchange, if that is due once its input is at `watermark`.
+    fn send_held(&mut self, _watermark: i64, _context: &mut Context) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether one of its sums may be near the end of its range.
+    fn has_large_sums(&self) -> bool {
+        false
     }
 
     /// The job has caught up, or is about to commit. Whatever the operator holds outside its stores must

@@ -17,6 +17,11 @@ pub(super) struct Node {
     pub(super) owner: Owner,
     pub(super) operator: Box<dyn Operator>,
     pub(super) is_stateful: bool,
+    keeps_pace: bool,
+    /// 0 unless the graph is split among workers.
+    pub(super) stage: usize,
+    /// It runs whole on another worker, and here only passes watermarks on.
+    pub(super) is_elsewhere: bool,
     pub(super) inputs: Vec<usize>,
     /// The nodes that take this one's rows, counted from the node after it, and as which of their inputs.
     pub(super) consumers: Vec<(usize, usize)>,
@@ -39,13 +44,13 @@ pub(super) fn call(
     let Surroundings { output, rejects, budget, now_ms } = around;
     (budget.watchdog)()?;
     let (node, later) = nodes.split_first_mut().expect("the node is in the plan");
-    let Node { operator, owner, is_stateful, consumers, watermarks, .. } = &mut *node;
+    let Node { operator, owner, keeps_pace, consumers, watermarks, .. } = &mut *node;
     pace.others = match watermarks.table_input == Some(input) {
         true => NO_WATERMARK,
         false => pace.others.min(watermarks.least_but(Some(input)).unwrap_or(FINAL_WATERMARK)),
     };
     let wiring =
-        Wiring { budget, owner: *owner, watermarks, pace, is_stateful: *is_stateful, consumers, later };
+        Wiring { budget, owner: *owner, watermarks, pace, keeps_pace: *keeps_pace, consumers, later };
     action(operator.as_mut(), &mut Context { input, now_ms, output, rejects, wiring })?;
     node.measure(budget);
     if budget.is_burdened_by(node.size) { node.spill(output, budget) } else { Ok(()) }
@@ -58,6 +63,9 @@ impl Node {
             id: id.clone(),
             owner: Owner::operator(id),
             is_stateful: !operator.stores().is_empty(),
+            keeps_pace: operator.stores().is_empty() || operator.keeps_pace(),
+            stage: 0,
+            is_elsewhere: false,
             inputs: inputs.clone(),
             consumers: Vec::new(),
             watermarks: Watermarks {

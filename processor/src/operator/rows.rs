@@ -9,6 +9,7 @@ use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 use logmill_sql::plan::{Format, JsonOptions};
+use serde::{Deserialize, Serialize};
 
 use crate::format::Encoder;
 
@@ -51,6 +52,11 @@ impl Rows {
         } else {
             Change::Insert
         }
+    }
+
+    /// About how much memory a copy takes.
+    pub(crate) fn value_bytes(&self) -> usize {
+        self.batch.columns().iter().map(|column| value_bytes(column, 0, self.len())).sum()
     }
 
     pub(crate) fn slice(&self, start: usize, len: usize) -> Self {
@@ -131,13 +137,13 @@ pub(super) fn value_bytes(array: &dyn Array, start: usize, end: usize) -> usize 
     content + (end - start) * size_of::<u64>()
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Verdict {
     DeadLetter,
     Late,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Rejection<T> {
     pub(crate) subject: T,
     pub(crate) verdict: Verdict,

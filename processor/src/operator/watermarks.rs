@@ -6,10 +6,10 @@
 use super::{FINAL_WATERMARK, NO_WATERMARK};
 
 /// What an operator tells those after it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Mark {
-    pub(super) watermark: i64,
-    pub(super) is_idle: bool,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) watermark: i64,
+    pub(crate) is_idle: bool,
 }
 
 impl Mark {

@@ -1,14 +1,16 @@
 //! The schema registry: subjects, their versions, and the rules by which one may follow another.
 //!
-//! It is held in memory and logged to a compacted topic, which is read at the first use. A change takes effect
-//! once it is committed. A schema keeps its id for ever, because records refer to it.
+//! It is logged to a compacted topic, and each node holds a copy that it brings up to date at every use. A change
+//! fences all other writers before it decides, so two nodes never decide on the same past. It takes effect once it
+//! is committed. A schema keeps its id for ever, because records refer to it.
 
 mod protobuf;
 mod schema;
 mod store;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use logmill_broker::Client;
 use logmill_sql::plan::{Format, JobPlan, Operator};
@@ -19,8 +21,12 @@ use store::{Entry, Store, Version};
 
 use crate::fault::Fault;
 use crate::format::avro;
+use crate::lock::lock;
 
 const SUBJECT_BYTES_MAX: usize = 512;
+/// A change that another node's has overtaken is decided again, after a pause that grows by this much each time.
+const PAUSE: Duration = Duration::from_millis(10);
+const ATTEMPTS_MAX: u32 = 12;
 
 /// Why a request is refused, under the code that Confluent's API gives that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -53,27 +59,42 @@ pub struct Registered {
 
 pub struct Registry {
     client: Client,
-    store: Mutex<Option<Store>>,
+    store: Mutex<Store>,
 }
 
 impl Registry {
     pub(crate) fn new(client: Client) -> Arc<Self> {
-        Arc::new(Self { client, store: Mutex::new(None) })
+        Arc::new(Self { client, store: Mutex::default() })
     }
 
     fn with<T>(&self, act: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        self.change(|store| Ok((act(store)?, Vec::new())))
+        let mut store = lock(&self.store);
+        store.catch_up(&self.client)?;
+        act(&store)
     }
 
-    fn change<T>(&self, decide: impl FnOnce(&Store) -> Result<(T, Vec<Entry>)>) -> Result<T> {
-        let mut held = self.store.lock().unwrap_or_else(PoisonError::into_inner);
-        // After a write that failed, only the topic knows whether it took effect.
-        let store = held.take().map_or_else(|| Store::load(&self.client), Ok)?;
-        let (answer, entries) = decide(held.insert(store))?;
-        let mut store = held.take().expect("it was just put there");
-        store.write(&self.client, entries)?;
-        *held = Some(store);
-        Ok(answer)
+    fn change<T>(&self, decide: impl Fn(&Store) -> Result<(T, Vec<Entry>)>) -> Result<T> {
+        let (mut store, mut attempts) = (lock(&self.store), 0);
+        store.catch_up(&self.client)?;
+        if let (answer, entries) = decide(&store)?
+            && entries.is_empty()
+        {
+            return Ok(answer);
+        }
+        loop {
+            let (producer, partition) = store::take_over(&self.client)?;
+            store.catch_up(&self.client)?;
+            let (answer, entries) = decide(&store)?;
+            attempts += 1;
+            match store::write(&self.client, producer, partition, &entries) {
+                Ok(()) => return Ok(answer),
+                Err(fault) if attempts == ATTEMPTS_MAX => return Err(fault.into()),
+                // Nodes pause for different times, so that one of them gets through.
+                Err(_) => {
+                    std::thread::sleep(PAUSE * attempts * (1 + self.client.node_id().0.unsigned_abs() % 5))
+                }
+            }
+        }
     }
 
     pub fn subjects(&self, with_deleted: bool) -> Result<Vec<String>> {
@@ -133,7 +154,7 @@ impl Registry {
 
     /// A schema that the subject already has changes nothing.
     pub fn register(&self, subject: &str, schema: Schema) -> Result<Registered> {
-        self.change(|store| store.registration(subject, schema))
+        self.change(|store| store.registration(subject, schema.clone()))
     }
 
     /// Hides versions, or with `is_permanent` removes hidden ones: one, or else all. Gives their numbers.
@@ -181,10 +202,13 @@ impl Registry {
         self.change(|_| Ok(((), vec![Entry::Level(subject.map(str::to_owned), level)])))
     }
 
-    pub(crate) fn avro(&self, id: u32) -> Result<avro::Schema, String> {
-        match self.with(|store| store.parse(store.schema(id)?)).map_err(|refusal| refusal.message)? {
-            Parsed::Avro(schema) => Ok(schema),
-            Parsed::Protobuf(_) => Err(format!("schema {id} is Protobuf")),
+    /// The inner error is the fault of the record that names the schema.
+    pub(crate) fn avro(&self, id: u32) -> Result<Result<avro::Schema, String>, Fault> {
+        match self.with(|store| store.parse(store.schema(id)?)) {
+            Ok(Parsed::Avro(schema)) => Ok(Ok(schema)),
+            Ok(Parsed::Protobuf(_)) => Ok(Err(format!("schema {id} is Protobuf"))),
+            Err(Refusal { error_code: 50001, message }) => Err(Fault::Transient(message)),
+            Err(Refusal { message, .. }) => Ok(Err(message)),
         }
     }
 
@@ -212,9 +236,8 @@ impl Registry {
             Format::Avro(options) if let Some(subject) = &options.subject => {
                 let schema =
                     Schema { kind: Kind::Avro, schema: options.schema.clone(), references: Vec::new() };
-                // A source's records will find the store loaded.
                 options.id = self.change(|store| {
-                    let new = is_sink.then(|| store.registration(subject, schema)).transpose()?;
+                    let new = is_sink.then(|| store.registration(subject, schema.clone())).transpose()?;
                     Ok(new.filter(|_| registers).map_or((0, Vec::new()), |(new, entries)| (new.id, entries)))
                 })?;
             }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use logmill_broker::Client;
+use logmill_broker::{Client, TransactionalProducer};
 use logmill_protocol::batch::BatchBuilder;
-use logmill_protocol::ids::PartitionId;
+use logmill_protocol::ids::{Offset, PartitionId};
 use serde::{Deserialize, Serialize};
 
 use super::{Level, Registered, Result, Schema, refusal};
@@ -17,6 +17,8 @@ const VERSION: u32 = 1;
 
 #[derive(Default)]
 pub(super) struct Store {
+    /// How far it has read the topic.
+    read: Option<(PartitionId, Offset)>,
     pub(super) schemas: BTreeMap<u32, Schema>,
     pub(super) subjects: BTreeMap<String, BTreeMap<u32, Version>>,
     /// By subject. The default has none.
@@ -54,13 +56,16 @@ impl Entry {
 }
 
 impl Store {
-    pub(super) fn load(client: &Client) -> Result<Self, Fault> {
-        let mut store = Self::default();
-        let Some(topic) = client.topic(SCHEMAS_TOPIC) else { return Ok(store) };
-        // A write that a crash cut short would hide all later ones.
-        producer(client)?;
-        let partition = PartitionId { topic: topic.id, index: 0 };
-        log::read_to_end(client, partition, log::bounds(client, partition)?.log_start, |record| {
+    /// Takes in every change that any node has committed.
+    pub(super) fn catch_up(&mut self, client: &Client) -> Result<(), Fault> {
+        client.sync().map_err(|error| Fault::Transient(format!("the registry cannot be read: {error}")))?;
+        let partition = client.topic(SCHEMAS_TOPIC).map(|topic| PartitionId { topic: topic.id, index: 0 });
+        if self.read.map(|(read, _)| read) != partition {
+            *self = Self::default();
+        }
+        let Some(partition) = partition else { return Ok(()) };
+        let from = self.read.map_or(Offset(0), |(_, next)| next);
+        let next = log::read_to_end(client, partition, from, |record| {
             let entry = Entry::read(record.key.unwrap_or_default(), record.value.unwrap_or_default());
             let unknown = || {
                 format!(
@@ -68,10 +73,11 @@ impl Store {
                     record.offset
                 )
             };
-            store.apply(entry.ok_or_else(|| Fault::Fatal(unknown()))?);
+            self.apply(entry.ok_or_else(|| Fault::Fatal(unknown()))?);
             Ok(())
         })?;
-        Ok(store)
+        self.read = Some((partition, next));
+        Ok(())
     }
 
     fn apply(&mut self, entry: Entry) {
@@ -86,26 +92,6 @@ impl Store {
             Entry::Level(subject, Some(level)) => _ = self.levels.insert(subject, level),
             Entry::Level(subject, None) => _ = self.levels.remove(&subject),
         }
-    }
-
-    pub(super) fn write(&mut self, client: &Client, entries: Vec<Entry>) -> Result<(), Fault> {
-        if entries.is_empty() {
-            return Ok(());
-        }
-        let topic = client
-            .topic(SCHEMAS_TOPIC)
-            .map_or_else(|| log::create_own(client, SCHEMAS_TOPIC, log::COMPACTED), Ok)?;
-        let (mut producer, mut batch) = (producer(client)?, BatchBuilder::default());
-        for [key, value] in entries.iter().map(Entry::record) {
-            batch.push(client.now().wall_ms, Some(key.as_bytes()), Some(value.as_bytes()), &[]);
-        }
-        let written = producer
-            .send(PartitionId { topic: topic.id, index: 0 }, batch)
-            .and_then(|()| producer.commit("", &[]));
-        written
-            .map_err(|error| Fault::Transient(format!("topic {SCHEMAS_TOPIC} cannot be written: {error}")))?;
-        entries.into_iter().for_each(|entry| self.apply(entry));
-        Ok(())
     }
 
     pub(super) fn schema(&self, id: u32) -> Result<&Schema> {
@@ -155,9 +141,29 @@ impl Store {
     }
 }
 
-fn producer(client: &Client) -> Result<logmill_broker::TransactionalProducer, Fault> {
+/// Fences the last writer, and ends whatever it left open.
+pub(super) fn take_over(client: &Client) -> Result<(TransactionalProducer, PartitionId), Fault> {
+    let topic = client
+        .topic(SCHEMAS_TOPIC)
+        .map_or_else(|| log::create_own(client, SCHEMAS_TOPIC, log::COMPACTED), Ok)?;
     let producer = patiently(|| client.transactional_producer(SCHEMAS_TOPIC));
-    producer.map_err(|error| Fault::Transient(format!("the registry cannot start a transaction: {error}")))
+    let producer = producer
+        .map_err(|error| Fault::Transient(format!("the registry cannot start a transaction: {error}")))?;
+    Ok((producer, PartitionId { topic: topic.id, index: 0 }))
+}
+
+pub(super) fn write(
+    client: &Client,
+    mut producer: TransactionalProducer,
+    partition: PartitionId,
+    entries: &[Entry],
+) -> Result<(), Fault> {
+    let mut batch = BatchBuilder::default();
+    for [key, value] in entries.iter().map(Entry::record) {
+        batch.push(client.now().wall_ms, Some(key.as_bytes()), Some(value.as_bytes()), &[]);
+    }
+    let written = producer.send(partition, batch).and_then(|()| producer.commit("", &[]));
+    written.map_err(|error| Fault::Transient(format!("topic {SCHEMAS_TOPIC} cannot be written: {error}")))
 }
 
 #[cfg(test)]

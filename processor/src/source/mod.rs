@@ -16,12 +16,14 @@ use logmill_broker::Fetched;
 use logmill_broker::clock::Now;
 use logmill_protocol::ids::{Offset, PartitionId, TopicId};
 use logmill_sql::plan::{self, Node};
-use partitions::{Partition, Partitions, Position};
+use partitions::{Partition, Partitions};
+pub(crate) use partitions::{Position, Sighting};
 use reader::{Downstream, Reader};
 
+use crate::divert;
 use crate::engine::Core;
 use crate::fault::Fault;
-use crate::operator::{Graph, NO_WATERMARK};
+use crate::operator::{FINAL_WATERMARK, Graph, Mark, NO_WATERMARK, Rejection};
 use crate::output::Output;
 use crate::registry::Registry;
 use crate::state::wire::{self, put_optional, put_signed};
@@ -93,18 +95,30 @@ impl Source {
         if !fetched.batches.is_empty() {
             let others = self.partitions.least_but(index);
             let position = &mut self.partitions.all[index].position;
-            self.reader.read(
+            let rejected = self.reader.read(
                 index as i32,
                 &fetched.batches,
                 position,
                 &mut Downstream { core, output, others },
             )?;
+            divert::records(rejected, &self.reader.plan.topic, index as i32, &fetched.batches, output)?;
             // Operators have seen event time get this far.
             self.partitions.watermark = self.partitions.watermark.max(position.watermark.min(others));
         }
-        let position = &mut self.partitions.all[index].position;
-        position.next = position.end.map_or(fetched.next, |end| end.min(fetched.next)).max(position.next);
+        self.partitions.all[index].position.pass(fetched.next);
         Ok(())
+    }
+
+    /// Processes records on one of several workers, which knows of no other partition. Gives those rejected so far.
+    pub(crate) fn read_apart(
+        &mut self,
+        index: i32,
+        batches: &[bytes::Bytes],
+        position: &mut Position,
+        core: &mut Core,
+        output: &mut dyn Output,
+    ) -> Result<Vec<Rejection<Offset>>, Fault> {
+        self.reader.read(index, batches, position, &mut Downstream { core, output, others: FINAL_WATERMARK })
     }
 
     /// Processes a record that was read before. It moves no offset and no watermark.
@@ -118,7 +132,9 @@ impl Source {
     ) -> Result<(), Fault> {
         let others = self.partitions.watermark;
         let mut position = Position { next: offset, end: None, watermark: others };
-        self.reader.read(index, batches, &mut position, &mut Downstream { core, output, others })
+        let rejected =
+            self.reader.read(index, batches, &mut position, &mut Downstream { core, output, others })?;
+        divert::records(rejected, &self.reader.plan.topic, index, batches, output)
     }
 
     pub(crate) fn use_registry(&mut self, registry: &Arc<Registry>) {
@@ -132,6 +148,10 @@ impl Source {
             let clock = self.reader.clock_watermark(now_ms).unwrap_or(NO_WATERMARK);
             self.partitions.watermark = self.partitions.watermark.max(clock);
         }
+    }
+
+    pub(crate) fn as_mark(&self) -> Mark {
+        Mark { watermark: self.partitions.watermark, is_idle: self.partitions.are_idle() }
     }
 
     pub(crate) fn mark(&self, graph: &mut Graph) {

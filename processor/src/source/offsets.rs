@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logmill_broker::{Client, Topic};
-use logmill_protocol::ErrorCode;
 use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_sql::plan::{Bound, Startup};
 
@@ -102,7 +101,7 @@ impl Source {
     }
 
     /// What a failed fetch means for the job.
-    pub(crate) fn explain(&mut self, client: &Client, index: usize, error: ErrorCode) -> Fault {
+    pub(crate) fn explain(&mut self, client: &Client, index: usize, error: impl std::fmt::Display) -> Fault {
         if let Err(fault) = self.follow_topic(client) {
             return fault;
         }

@@ -7,6 +7,7 @@
 
 use logmill_broker::Fetched;
 use logmill_protocol::ids::Offset;
+use serde::{Deserialize, Serialize};
 
 use crate::operator::{FINAL_WATERMARK, NO_WATERMARK};
 use crate::status::PartitionState;
@@ -15,7 +16,7 @@ use crate::status::PartitionState;
 const DRIFT_MS_MAX: i64 = 5_000;
 
 /// What is committed of a partition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Position {
     pub(crate) next: Offset,
     /// The first offset that a bounded source does not read.
@@ -23,21 +24,32 @@ pub(crate) struct Position {
     pub(crate) watermark: i64,
 }
 
+impl Position {
+    /// A fetch has got as far as `next`.
+    pub(crate) fn pass(&mut self, next: Offset) {
+        self.next = self.end.map_or(next, |end| end.min(next)).max(self.next);
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Partition {
     pub(crate) position: Position,
     pub(super) committed: Option<Position>,
     /// Whether there are records to read now. It is assumed so until a fetch tells.
-    has_backlog: bool,
+    pub(crate) has_backlog: bool,
+    /// With several workers, how far its last read moved its watermark.
+    stride_ms: i64,
     /// The nearest that this task has seen the end of the log.
     first_end: Option<Offset>,
+    /// Where it saw that last.
+    last_end: Offset,
     quiet_since_ms: Option<u64>,
     is_idle: bool,
     is_paused: bool,
 }
 
 /// What a fetch showed of a partition's log.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Sighting {
     pub(crate) had_records: bool,
     /// Where the fetch ended.
@@ -63,7 +75,9 @@ impl Partition {
             position,
             committed: None,
             has_backlog: true,
+            stride_ms: 0,
             first_end: None,
+            last_end: position.next,
             quiet_since_ms: None,
             is_idle: false,
             is_paused: false,
@@ -117,10 +131,27 @@ impl Partitions {
         partition.has_backlog = sighting.next < sighting.last_stable;
         partition.first_end =
             Some(partition.first_end.unwrap_or(sighting.last_stable).min(sighting.last_stable));
+        partition.last_end = sighting.last_stable;
         partition.quiet_since_ms = at_end.then(|| quiet_before.unwrap_or(now_ms));
         let quiet_ms = partition.quiet_since_ms.filter(|_| !sighting.had_records).map(|since| now_ms - since);
         partition.is_idle =
             quiet_ms.zip(self.idle_timeout_ms).is_some_and(|(quiet, timeout)| quiet >= timeout);
+    }
+
+    /// A partition has records that are yet to be fetched, so it holds the watermark.
+    pub(crate) fn wake(&mut self, index: usize) {
+        let partition = &mut self.all[index];
+        (partition.has_backlog, partition.quiet_since_ms, partition.is_idle) = (true, None, false);
+    }
+
+    /// Takes note of what a worker has read. Gives the least watermark of the other partitions.
+    pub(crate) fn note_read(&mut self, index: usize, next: Offset, watermark: i64) -> i64 {
+        let (others, partition) = (self.least_but(index), &mut self.all[index]);
+        let before = std::mem::replace(&mut partition.position.watermark, watermark);
+        partition.stride_ms = if before == NO_WATERMARK { 0 } else { watermark.saturating_sub(before) };
+        partition.position.pass(next);
+        self.watermark = self.watermark.max(watermark.min(others));
+        others
     }
 
     /// Moves the source's watermark. Every partition of a fetch must have been sighted first.
@@ -134,10 +165,11 @@ impl Partitions {
         self.watermark = self.watermark.max(combined);
     }
 
-    /// The least watermark among the partitions that have records waiting.
+    /// The least watermark among the partitions that have records waiting. With several workers it is where that
+    /// will be after another read, so that partitions whose fetches span much event time are still read side by side.
     pub(crate) fn laggard(&self) -> Option<i64> {
         let awaited = self.all.iter().filter(|each| each.holds_windows() && each.has_backlog);
-        awaited.map(|partition| partition.position.watermark).min()
+        awaited.map(|partition| partition.position.watermark.saturating_add(partition.stride_ms)).min()
     }
 
     /// Pauses the partitions that are far ahead of a laggard, whose rows would only pile up in state.
@@ -175,6 +207,14 @@ impl Partitions {
 
     pub(crate) fn have_backlog(&self) -> bool {
         self.all.iter().any(|partition| partition.is_wanted() && partition.has_backlog)
+    }
+
+    /// The offsets that the last fetches left unread.
+    pub(crate) fn backlog(&self) -> u64 {
+        let left = |Partition { position, last_end, .. }: &Partition| {
+            (position.end.map_or(*last_end, |end| end.min(*last_end)) - position.next).max(0) as u64
+        };
+        self.all.iter().map(left).sum()
     }
 
     /// When a fetch should next report, even if no record has come.

@@ -13,7 +13,6 @@ use logmill_sql::plan::{self, Watermark};
 
 use super::partitions::Position;
 use super::records::{Records, Unread};
-use crate::divert;
 use crate::engine::Core;
 use crate::fault::Fault;
 use crate::log::for_each_record;
@@ -57,14 +56,15 @@ impl Reader {
     }
 
     /// Reads the records of `batches` that lie between the position and its end. It moves the position's
-    /// watermark; moving its offset is for the caller, who knows what else the fetch passed over.
+    /// watermark; moving its offset is for the caller, who knows what else the fetch passed over. So is
+    /// diverting the records that were rejected.
     pub(super) fn read(
         &mut self,
         partition: i32,
         batches: &[Bytes],
         position: &mut Position,
         job: &mut Downstream,
-    ) -> Result<(), Fault> {
+    ) -> Result<Vec<Rejection<Offset>>, Fault> {
         let wanted = position.next..position.end.unwrap_or(Offset(i64::MAX));
         for_each_record(batches, |record| {
             if !wanted.contains(&record.offset) {
@@ -77,7 +77,8 @@ impl Reader {
             Ok(())
         })?;
         self.flush(partition, &mut position.watermark, job)?;
-        divert::records(std::mem::take(&mut self.rejected), &self.plan.topic, partition, batches, job.output)
+        self.records.decoders().try_for_each(|decoder| decoder.check_registry())?;
+        Ok(std::mem::take(&mut self.rejected))
     }
 
     #[inline]
@@ -100,6 +101,8 @@ impl Reader {
         let batch = self.records.finish(&self.plan, partition)?;
         let mut rejects = Rejects::default();
         self.record_watermarks.resize(count, *watermark);
+        let is_alone =
+            job.output.exchange().map(|exchange| exchange.begin_piece(self.records.offsets())).is_none();
         for rows in self.table_rows(
             Rows { batch, origins: Some(self.in_order.slice(0, count)), retractions: None },
             job.core.now_ms,
@@ -112,8 +115,11 @@ impl Reader {
                 })?;
             }
         }
-        job.core.graph.mark(self.place, job.others.min(*watermark), false);
-        job.core.run(job.output, &mut rejects, Graph::advance)?;
+        // Among several workers, watermarks move once all have read.
+        if is_alone {
+            job.core.graph.mark(self.place, job.others.min(*watermark), false);
+            job.core.run(job.output, &mut rejects, Graph::advance)?;
+        }
         self.rejected.extend(rejects.records.into_iter().map(|Rejection { subject, verdict, cause }| {
             Rejection { subject: self.records.offsets()[subject as usize], verdict, cause }
         }));

@@ -1,6 +1,9 @@
 //! How much memory, disk and time a job may take, and how much its state takes now.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Disk, Size};
 use crate::Limits;
@@ -12,34 +15,64 @@ const RESIDUE_BYTES: usize = 1 << 20;
 /// Asked before each call of an operator whether the job may go on.
 pub(crate) type Watchdog = Box<dyn Fn() -> Result<(), Fault> + Send>;
 
+/// What a job's workers on one node may take together, and what they do. One may use what the others leave.
+pub(crate) struct Pool {
+    pub(crate) limits: Limits,
+    workers: usize,
+    memory_bytes: AtomicUsize,
+    spilled_bytes: AtomicUsize,
+}
+
+impl Pool {
+    pub(crate) fn new(limits: Limits, workers: usize) -> Arc<Self> {
+        Arc::new(Self {
+            limits,
+            workers,
+            memory_bytes: AtomicUsize::new(0),
+            spilled_bytes: AtomicUsize::new(0),
+        })
+    }
+
+    /// One worker's even share of the memory.
+    pub(crate) fn share_bytes(&self) -> usize {
+        self.limits.memory_bytes / self.workers
+    }
+}
+
+/// One worker's.
 pub(crate) struct Budget {
     pub(crate) watchdog: Watchdog,
     pub(crate) disk: Disk,
-    limits: Limits,
+    pub(crate) pool: Arc<Pool>,
     memory_bytes: usize,
-    spilled_bytes: usize,
 }
 
 impl Budget {
-    pub(crate) fn new(limits: Limits, folder: &Path) -> Self {
+    pub(crate) fn new(pool: Arc<Pool>, folder: &Path) -> Self {
         Self {
             watchdog: Box::new(|| Ok(())),
-            disk: Disk::new(folder, limits.memory_bytes),
-            limits,
+            disk: Disk::new(folder, pool.share_bytes()),
+            pool,
             memory_bytes: 0,
-            spilled_bytes: 0,
         }
     }
 
     /// Notes that some of the state, which had the size `known`, now has another.
     pub(crate) fn resize(&mut self, known: &mut Size, size: Size) {
+        let change = |total: &AtomicUsize, old: usize, new: usize| {
+            if old != new {
+                total.fetch_add(new.wrapping_sub(old), Relaxed);
+            }
+        };
+        change(&self.pool.memory_bytes, known.memory_bytes, size.memory_bytes);
+        change(&self.pool.spilled_bytes, known.spilled_bytes, size.spilled_bytes);
         self.memory_bytes = self.memory_bytes + size.memory_bytes - known.memory_bytes;
-        self.spilled_bytes = self.spilled_bytes + size.spilled_bytes - known.spilled_bytes;
         *known = size;
     }
 
     pub(crate) fn is_exceeded(&self) -> bool {
-        self.memory_bytes > self.limits.memory_bytes
+        self.memory_bytes > self.pool.share_bytes()
+            && self.pool.memory_bytes.load(Relaxed) > self.pool.limits.memory_bytes
     }
 
     /// Whether state of this size is a large enough part of the whole to be worth a spill.
@@ -49,12 +82,12 @@ impl Budget {
 
     /// Fails the job if a spill has left too much on disk, or too much of `size` in memory.
     pub(crate) fn check_after_spill(&self, size: Size) -> Result<(), Fault> {
-        let Limits { memory_bytes, disk_bytes } = self.limits;
-        if self.spilled_bytes > disk_bytes {
+        let Limits { memory_bytes, disk_bytes } = self.pool.limits;
+        let spilled_bytes = self.pool.spilled_bytes.load(Relaxed);
+        if spilled_bytes > disk_bytes {
             return Err(Fault::Fatal(format!(
-                "the job has {} bytes of state on disk, and job.state.disk.bytes is {disk_bytes}; \
-                 raise that, or bound the state with a window or 'table.exec.state.ttl'",
-                self.spilled_bytes
+                "the job has {spilled_bytes} bytes of state on disk, and job.state.disk.bytes is {disk_bytes}; \
+                 raise that, or bound the state with a window or 'table.exec.state.ttl'"
             )));
         }
         if size.memory_bytes > memory_bytes.max(RESIDUE_BYTES) {

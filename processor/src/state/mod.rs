@@ -8,7 +8,7 @@
 //! |---|---|
 //! | 1 | the format's version, which also covers the value |
 //! | 8 | the fingerprint of the operator's id, big-endian |
-//! | 1 | the key group: the share of the rows' keys that moves between workers as one |
+//! | 1 | a hash of the row's key |
 //! | 1 | the store's tag |
 //! | the rest | the entry's key |
 //!
@@ -29,7 +29,7 @@ mod timers;
 mod values;
 pub(crate) mod wire;
 
-pub(crate) use budget::{Budget, Watchdog};
+pub(crate) use budget::{Budget, Pool, Watchdog};
 pub(crate) use disk::{Disk, Shelf, Shelved};
 use logmill_sql::plan::OperatorId;
 pub(crate) use maps::{Maps, Span};
@@ -72,7 +72,7 @@ pub(crate) trait Store {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Size {
     /// In memory or on disk.
     pub(crate) entries: usize,
@@ -123,6 +123,22 @@ impl Owner {
 
     pub(crate) fn put_into(self, key: &mut [u8]) {
         key[1..Changelog::KEY_GROUP_AT].copy_from_slice(&self.0.to_be_bytes());
+    }
+}
+
+/// The parts of a record's key.
+pub(crate) struct Entry<'a> {
+    pub(crate) owner: Owner,
+    pub(crate) tag: u8,
+    pub(crate) key: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub(crate) fn parse(record_key: &'a [u8]) -> Result<Self, wire::Malformed> {
+        let (&[.., tag], key) =
+            record_key.split_first_chunk::<{ Changelog::KEY_GROUP_AT + 2 }>().ok_or(wire::Malformed)?;
+        Ok(Self { owner: Owner::of_key(record_key)?, tag, key })
     }
 }
 

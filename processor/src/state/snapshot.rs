@@ -27,14 +27,18 @@ impl Snapshot {
         Self { recent: BTreeMap::new(), recent_bytes: 0, room_bytes, disk, older: None }
     }
 
-    pub(crate) fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Fault> {
-        let mut key = Reader(key);
-        let version = key.byte()?;
-        if version != VERSION {
-            return Err(Fault::Fatal(format!(
+    pub(crate) fn check_version(key: &[u8]) -> Result<(), Fault> {
+        match Reader(key).byte()? {
+            VERSION => Ok(()),
+            version => Err(Fault::Fatal(format!(
                 "the job's state has format version {version}, and this Logmill reads version {VERSION}"
-            )));
+            ))),
         }
+    }
+
+    pub(crate) fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Fault> {
+        Self::check_version(key)?;
+        let mut key = Reader(&key[1..]);
         let (owner, _key_group) = (key.take(size_of::<Owner>())?, key.byte()?);
         let key = [owner, key.0].concat().into_boxed_slice();
         let key_bytes = ENTRY_BYTES + key.len();

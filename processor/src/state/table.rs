@@ -46,7 +46,11 @@ pub(super) struct Table<R> {
     vacant: Vec<u8>,
     place: Vec<u8>,
     life: Option<Life>,
+    /// A test for restored values, and whether one has passed it.
+    pub(super) watch: Option<(Test, bool)>,
 }
+
+type Test = Box<dyn Fn(&[u8]) -> Result<bool, Malformed> + Send>;
 
 struct Life {
     ttl_ms: i64,
@@ -102,6 +106,7 @@ impl<R: Resident> Table<R> {
             removed: Vec::new(),
             vacant: Vec::new(),
             place: Vec::new(),
+            watch: None,
             life: ttl_ms.map(|ttl_ms| Life {
                 ttl_ms,
                 now_ms: 0,
@@ -274,6 +279,9 @@ impl<R: Resident> Store for Table<R> {
     fn restore(&mut self, name: &[u8], value: &[u8]) -> Result<(), Fault> {
         let mut name = Reader(name);
         self.entries += 1;
+        if let Some((test, has_passed)) = &mut self.watch {
+            *has_passed |= test(Cell::parse(value)?.1)?;
+        }
         self.admit(name.bytes()?, name.0, value, 0)
     }
 

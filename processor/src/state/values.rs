@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Store;
 use super::cell::{Cell, Index};
 use super::table::{Resident, Table};
+use super::wire::Malformed;
 use crate::fault::Fault;
 
 pub(crate) struct Values(Table<Index<Cell>>);
@@ -27,6 +28,16 @@ impl Values {
 
     pub(crate) fn remove(&mut self, key: &[u8]) -> Result<(), Fault> {
         self.0.remove(key, &[])
+    }
+
+    /// Has each value that is restored put to a test.
+    pub(crate) fn watch_restore(&mut self, test: impl Fn(&[u8]) -> Result<bool, Malformed> + Send + 'static) {
+        self.0.watch = Some((Box::new(test), false));
+    }
+
+    /// Whether some value passed that test.
+    pub(crate) fn has_restored_any(&self) -> bool {
+        self.0.watch.as_ref().is_some_and(|(_, has_passed)| *has_passed)
     }
 
     pub(crate) fn store(&mut self) -> &mut dyn Store {

@@ -4,16 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use logmill_broker::Client;
+use logmill_protocol::ids::NodeId;
+use logmill_sql::plan::Operator;
 use logmill_sql::{JobPlan, SqlError};
 use logmill_wasm::Module;
 use serde::{Deserialize, Serialize};
 
 use super::modules::Modules;
+use super::scaling::Scaled;
 use super::transform::Transform;
 use crate::Error;
 use crate::fault::Fault;
 use crate::names::JobName;
-use crate::status::{Counts, JobState};
+use crate::status::{Counts, JobState, JobStatus, TransformStatus};
+use crate::task::Report;
 
 const KEY_PREFIX: &str = "job/";
 pub(super) const SNAPSHOT_PREFIX: &str = "snapshot/";
@@ -32,6 +36,11 @@ pub(super) struct Definition {
     pub(super) transform: Option<Transform>,
     /// `None` for a job that should be running.
     pub(super) ending: Option<Ending>,
+    /// The job's owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) node: Option<NodeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) scaled: Option<Scaled>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +62,29 @@ impl Ending {
     }
 }
 
+/// Returns once this node knows every change that the cluster has made.
+pub(super) fn sync(client: &Client) -> Result<(), Fault> {
+    client
+        .sync()
+        .map_err(|error| Fault::Transient(format!("the cluster's controller cannot be reached: {error}")))
+}
+
+pub(super) fn document(client: &Client, key: &str) -> Option<Bytes> {
+    client.documents(key).into_iter().find(|(each, _)| each == key).map(|(_, document)| document)
+}
+
+pub(super) fn source_topics(plan: &JobPlan) -> Vec<String> {
+    let topic = |operator: &Operator| match operator {
+        Operator::Source(source) if source.folder.is_none() => Some(source.topic.clone()),
+        _ => None,
+    };
+    plan.nodes.iter().filter_map(|node| topic(&node.operator)).collect()
+}
+
+fn overtaken(name: &JobName) -> Fault {
+    Fault::Transient(format!("job {name} was changed or taken over by another node meanwhile"))
+}
+
 impl Definition {
     pub(super) fn new(sql: &str, params: &BTreeMap<String, String>) -> Self {
         Self {
@@ -62,6 +94,8 @@ impl Definition {
             modules: BTreeMap::new(),
             transform: None,
             ending: None,
+            node: None,
+            scaled: None,
         }
     }
 
@@ -97,47 +131,106 @@ impl Definition {
         Self { ending, ..self.clone() }
     }
 
-    pub(super) fn load_all(client: &Client) -> Result<Vec<(JobName, Self)>, Error> {
-        let load = |(key, document): (String, Bytes)| {
-            let name = JobName::parse(&key[KEY_PREFIX.len()..])?;
-            match Self::decode(&document) {
-                Ok(definition) => Ok((name, definition)),
-                Err(reason) => {
-                    Err(Error::Invalid(format!("the definition of job {name} cannot be read: {reason}")))
-                }
-            }
-        };
-        client.documents(KEY_PREFIX).into_iter().map(load).collect()
+    /// The topics that it reads; none if it cannot be planned.
+    pub(super) fn reads(&self, modules: &Modules) -> Vec<String> {
+        match &self.transform {
+            Some(transform) => vec![transform.input.clone()],
+            None => self.plan(modules).map_or_else(|_| Vec::new(), |plan| source_topics(&plan)),
+        }
     }
 
-    pub(super) fn store(&self, client: &Client, name: &JobName) -> Result<(), Fault> {
-        let stored = client.put_document(&format!("{KEY_PREFIX}{name}"), self.encode().into());
-        stored.map_err(|refusal| Fault::refused("the job's definition cannot be stored", &refusal))
+    pub(super) fn workers(&self, plan: &JobPlan) -> usize {
+        let chosen = self.scaled.as_ref().map_or(1, |scaled| scaled.workers);
+        chosen.clamp(plan.parallelism.least, plan.parallelism.most)
+    }
+
+    /// What is known of a job with no task. `None` if it should be running.
+    pub(super) fn report(&self, name: &JobName) -> Option<Report> {
+        self.ending
+            .clone()
+            .map(|ending| Report::bare(name.to_string(), ending.state(), ending.failure, ending.counts))
+    }
+
+    /// Adds what a task does not know.
+    pub(super) fn complete(&self, status: JobStatus) -> JobStatus {
+        JobStatus {
+            transform: self.transform.as_ref().map(|transform| TransformStatus {
+                input: transform.input.clone(),
+                outputs: transform.outputs.clone(),
+                module: self.modules[""].clone(),
+            }),
+            node: self.node.map(|node| node.0),
+            scaling: self.scaled.as_ref().map(|scaled| scaled.reason.clone()),
+            ..status
+        }
+    }
+
+    /// For a job whose owner cannot be asked, for this reason.
+    pub(super) fn bare_status(&self, name: &JobName, reason: &Error) -> JobStatus {
+        let running =
+            || Report::bare(name.to_string(), JobState::Running, Some(reason.to_string()), Counts::default());
+        let status = self.report(name).unwrap_or_else(running).status;
+        self.complete(JobStatus { restoring: self.ending.is_none(), ..status })
+    }
+
+    pub(super) fn names(client: &Client) -> BTreeSet<String> {
+        client.documents(KEY_PREFIX).into_iter().map(|(key, _)| key[KEY_PREFIX.len()..].to_owned()).collect()
+    }
+
+    /// As this node knows it.
+    pub(super) fn read(client: &Client, name: &JobName) -> Result<Option<Self>, Fault> {
+        let decoded =
+            document(client, &format!("{KEY_PREFIX}{name}")).map(|document| Self::decode(&document));
+        decoded
+            .transpose()
+            .map_err(|reason| Fault::Fatal(format!("the definition of job {name} cannot be read: {reason}")))
+    }
+
+    /// Fails unless the cluster holds `expected` now. Gives its bytes.
+    fn find(client: &Client, name: &JobName, expected: Option<&Self>) -> Result<Option<Bytes>, Fault> {
+        sync(client)?;
+        let found = document(client, &format!("{KEY_PREFIX}{name}"));
+        let is_expected = found.as_deref().map(Self::decode) == expected.cloned().map(Ok);
+        if is_expected { Ok(found) } else { Err(overtaken(name)) }
+    }
+
+    pub(super) fn check(client: &Client, name: &JobName, expected: Option<&Self>) -> Result<(), Fault> {
+        Self::find(client, name, expected).map(drop)
+    }
+
+    /// Changes nothing unless the cluster holds `old`.
+    pub(super) fn replace(
+        client: &Client,
+        name: &JobName,
+        old: Option<&Self>,
+        new: Option<&Self>,
+    ) -> Result<(), Fault> {
+        let (old, new) = (Self::find(client, name, old)?, new.map(|new| new.encode().into()));
+        match client.swap_document(&format!("{KEY_PREFIX}{name}"), old, new) {
+            Ok(true) => sync(client),
+            Ok(false) => Err(overtaken(name)),
+            Err(refusal) => Err(Fault::refused("the job's definition cannot be stored", &refusal)),
+        }
     }
 
     pub(super) fn store_snapshot(&self, client: &Client, id: &str) -> Result<(), Fault> {
-        let stored = client.put_document(&format!("{SNAPSHOT_PREFIX}{id}"), self.encode().into());
+        let query = Self { ending: None, node: None, scaled: None, ..self.clone() };
+        let stored = client.put_document(&format!("{SNAPSHOT_PREFIX}{id}"), query.encode().into());
         stored.map_err(|refusal| Fault::refused("the snapshot's query cannot be stored", &refusal))
     }
 
     pub(super) fn of_snapshot(client: &Client, id: &str) -> Result<Option<Self>, Error> {
-        let key = format!("{SNAPSHOT_PREFIX}{id}");
-        let found = client.documents(&key).into_iter().find(|(each, _)| *each == key);
-        let decoded = found.map(|(_, document)| Self::decode(&document)).transpose();
+        let found = document(client, &format!("{SNAPSHOT_PREFIX}{id}"));
+        let decoded = found.map(|document| Self::decode(&document)).transpose();
         decoded
             .map_err(|reason| Error::Invalid(format!("the query of snapshot {id} cannot be read: {reason}")))
     }
 
-    pub(super) fn remove(client: &Client, name: &JobName) -> Result<(), Fault> {
-        let removed = client.delete_document(&format!("{KEY_PREFIX}{name}"));
-        removed.map_err(|refusal| Fault::refused("the job's definition cannot be removed", &refusal))
-    }
-
-    fn encode(&self) -> Vec<u8> {
+    pub(super) fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("every key is a string")
     }
 
-    fn decode(document: &[u8]) -> Result<Self, String> {
+    pub(super) fn decode(document: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -177,6 +270,12 @@ mod tests {
             r#"{"version":1,"sql":"","params":{},"modules":{"":"ab"},"transform":{"input":"in","outputs":["out"],"#,
             r#""variables":{"A":"b"},"start":{"after_start":2},"watermark_delay_ms":5},"ending":null}"#
         );
+        assert_eq!(Definition::decode(stored.as_bytes()).unwrap().encode(), stored.as_bytes());
+    }
+
+    #[test]
+    fn an_owner_and_a_scale_keep_their_bytes() {
+        let stored = r#"{"version":1,"sql":"","params":{},"ending":null,"node":2,"scaled":{"workers":4,"reason":"why"}}"#;
         assert_eq!(Definition::decode(stored.as_bytes()).unwrap().encode(), stored.as_bytes());
     }
 

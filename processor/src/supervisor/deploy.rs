@@ -5,36 +5,35 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use logmill_broker::Interrupt;
-use logmill_protocol::ids::PartitionId;
+use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_sql::plan::{JobPlan, Operator};
 
 use super::definition::Definition;
-use super::job::{Job, lock};
+use super::job::Job;
 use super::modules::Upload;
-use super::{DeployOptions, Jobs, update};
+use super::request::Answer;
+use super::turn::Turn;
+use super::{DeployOptions, Jobs, staffing, update};
 use crate::engine::Engine;
 use crate::fault::Fault;
 use crate::names::{JobName, is_reserved};
 use crate::output::Destination;
 use crate::status::{Deployment, JobState};
-use crate::task::{Occasion, Task, topics};
+use crate::task::{Occasion, Task, Tenure, topics};
 use crate::{Error, log, outside};
-
-const MODULES_MAX: usize = 32;
 
 impl Jobs {
     /// `wasm` has the modules, under the names that the definition is to know them by.
     pub(super) fn deploy(
         &self,
-        name: JobName,
+        name: &JobName,
         mut definition: Definition,
-        wasm: &BTreeMap<String, Vec<u8>>,
+        wasm: &BTreeMap<String, Bytes>,
         options: DeployOptions,
-    ) -> Result<Deployment, Error> {
-        if wasm.len() > MODULES_MAX {
-            return Err(Error::Invalid(format!("a job may have {MODULES_MAX} modules at most")));
-        }
+    ) -> Result<Answer, Error> {
+        definition.node = Some(self.host.client.node_id());
         let (mut uploads, mut loaded) = (Vec::new(), BTreeMap::new());
         for (file, wasm) in wasm {
             let upload = self.host.modules.compile(wasm).and_then(|upload| {
@@ -51,23 +50,29 @@ impl Jobs {
             uploads.push(upload);
         }
         let plan = definition.plan_with(&loaded)?;
+        plan.parallelism.refusal.clone().map_or(Ok(()), Err)?;
         // It may wait for a server, so no other change waits for it.
         outside::check(&plan, &self.host.folders)?;
-        let _turn = self.take_turn()?;
-        let outcome = self.put_in_place(name, definition, plan, &uploads, options);
-        self.sweep_modules();
-        outcome
+        let (_changing, turn, hold) = (self.begin_change()?, Turn::take(&self.host.client)?, self.hold(name));
+        let old = self.attend(name, &hold, true)?;
+        if old.is_none() && Definition::read(&self.host.client, name)?.is_some() {
+            return Ok(Answer::Elsewhere);
+        }
+        let outcome =
+            self.put_in_place((name.clone(), old.as_deref()), definition, plan, &uploads, options, &turn);
+        self.sweep_modules(&turn);
+        outcome.map(Answer::done)
     }
 
     fn put_in_place(
         &self,
-        name: JobName,
+        (name, old): (JobName, Option<&Job>),
         definition: Definition,
         plan: JobPlan,
         uploads: &[Upload],
         DeployOptions { dry_run, from_snapshot }: DeployOptions,
+        turn: &Turn,
     ) -> Result<Deployment, Error> {
-        let old = lock(&self.by_name).get(&name.to_string()).cloned();
         let mut deployment = Deployment {
             name: name.to_string(),
             updated: old.is_some(),
@@ -86,12 +91,11 @@ impl Jobs {
             uploads.iter().try_for_each(|upload| self.host.modules.store(upload))?;
         }
         let seed = from_snapshot.map(|id| self.seed(id, &plan, &mut deployment)).transpose()?;
-        let old_plan =
-            old.as_deref().map(|old| self.check_update(old, &plan, &mut deployment)).transpose()?;
+        let old_plan = old.map(|old| self.check_update(old, &plan, &mut deployment)).transpose()?;
         let earlier = old_plan.as_ref().or(seed.as_ref().map(|seed| &seed.plan));
         self.check_topics(&name, &self.host.registry.resolve(&plan, false)?, earlier, &mut deployment)?;
         if let Some((old, new)) =
-            old.as_ref().and_then(|old| old.definition.transform.as_ref()).zip(definition.transform.as_ref())
+            old.and_then(|old| old.definition().transform).zip(definition.transform.as_ref())
             && new.start.is_some()
             && old.input == new.input
         {
@@ -104,33 +108,40 @@ impl Jobs {
             return Ok(deployment);
         }
 
-        match &old {
+        match old {
             Some(old) => {
                 old.stop();
                 refuse_if_finished(old)?;
                 self.or_go_on(old, self.check_delivered(&name, &plan))?;
             }
-            None => self.erase(&name)?,
+            None => self.erase(&name, turn)?,
         }
         let occasion = Occasion::Deploy { is_new: old.is_none(), notices: &mut deployment.notices };
-        let planted = seed.map_or(Ok(()), |seed| self.plant(&seed, &name));
-        let opened =
-            planted.and_then(|()| Task::open(&self.host, &name, &plan, occasion, &Interrupt::default()));
-        match opened.and_then(|task| definition.store(&self.host.client, &name).map(|()| task)) {
+        let (client, replaced, unused) =
+            (&self.host.client, old.map(Job::definition), self.outboxes(&name, Some(&plan)));
+        let guard = &|| turn.check().and_then(|()| Definition::check(client, &name, replaced.as_ref()));
+        let opened = seed.map_or(Ok(()), |seed| self.plant(&seed, &name, guard)).and_then(|()| {
+            let seats = staffing::seats(client, &plan, &definition);
+            let tenure = Tenure { guard, seats, definition: definition.encode().into() };
+            Task::open(&self.host, &name, &plan, tenure, occasion, &Interrupt::default())
+        });
+        match opened.and_then(|task| {
+            Definition::replace(client, &name, replaced.as_ref(), Some(&definition)).map(|()| task)
+        }) {
             Ok(task) => {
-                for outbox in self.outboxes(&name, Some(&plan)) {
+                for outbox in unused {
                     self.delete_topic(&outbox).unwrap_or_else(|error| tracing::debug!(%error));
                 }
-                self.start(name, definition, Some(task)).map(|_| deployment)
+                Ok(self.start(name, definition, Some(task)).map(|_| deployment)?)
             }
             Err(fault) => {
                 match old {
                     Some(old) if old.state() == JobState::Running => {
-                        self.start(name, old.definition.clone(), None)?;
+                        self.start(name, old.definition(), None)?;
                     }
                     Some(_) => {}
                     // What this leaves behind, the next deploy of the name erases.
-                    None => self.erase(&name).unwrap_or_else(|error| tracing::debug!(%error)),
+                    None => self.erase(&name, turn).unwrap_or_else(|error| tracing::debug!(%error)),
                 }
                 Err(fault.into())
             }
@@ -141,8 +152,7 @@ impl Jobs {
     fn check_delivered(&self, name: &JobName, plan: &JobPlan) -> Result<(), Error> {
         for outbox in self.outboxes(name, Some(plan)) {
             let partition = PartitionId { topic: outbox.id, index: 0 };
-            let start = log::bounds(&self.host.client, partition)?.log_start;
-            log::read_to_end(&self.host.client, partition, start, |_| {
+            log::read_to_end(&self.host.client, partition, Offset(0), |_| {
                 Err(Fault::Fatal(format!(
                     "job {name} has rows on their way to a table that the new query drops or gives other columns; \
                      let them arrive first, or delete the job"
@@ -210,7 +220,7 @@ impl Jobs {
                 old.name
             ))
         };
-        let old_plan = old.definition.plan(&self.host.modules);
+        let old_plan = old.definition().plan(&self.host.modules);
         let old_plan =
             old_plan.map_err(|error| refusal(format!("its query is no longer valid ({error})")))?;
         update::check(&old_plan, plan, deployment).map_err(refusal)?;

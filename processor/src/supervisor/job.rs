@@ -1,34 +1,35 @@
 //! One job and its thread, which runs tasks until the job finishes, fails or is stopped.
 
-use std::any::Any;
 use std::ops::RangeInclusive;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use logmill_broker::Interrupt;
 
+use super::Host;
 use super::definition::{Definition, Ending};
-use super::{Host, STACK_BYTES};
-use crate::Error;
+use super::scaling::Scaler;
+use super::staffing::{self, Change, Staffing};
 use crate::fault::Fault;
+use crate::lock::lock;
 use crate::names::JobName;
-use crate::status::{Counts, JobState, JobStatus, TransformStatus};
-use crate::task::{self, Occasion, Progress, Report, Task};
+use crate::status::{Counts, JobState, JobStatus};
+use crate::task::{self, Occasion, Progress, Report, Task, Tenure};
+use crate::threads;
 
 /// The pause before a task is tried again. It doubles each time, until a task gets somewhere.
 const RETRY_PAUSE: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(10);
 /// How long a request for status waits for a job that is still loading its state.
 const RESTORE_WAIT: Duration = Duration::from_secs(2);
-/// How much nicer than the broker's threads a job's is.
-#[cfg(target_os = "linux")]
-const NICENESS: i32 = 5;
 
 pub(super) struct Job {
     pub(super) name: JobName,
-    pub(super) definition: Definition,
+    /// As the cluster held it when the job started, or as the job has changed it since. It is locked during a change.
+    pub(super) definition: Mutex<Definition>,
+    reads: OnceLock<Vec<String>>,
+    restore_ms: AtomicU64,
     host: Host,
     /// `None` until the job's first task has opened, or failed to.
     report: Mutex<Option<Report>>,
@@ -38,11 +39,6 @@ pub(super) struct Job {
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-/// Every value behind these locks is replaced whole, so a panic cannot leave one half-written.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Job {
     /// Runs the job, unless it has ended. Without a `task`, it opens its own.
     pub(super) fn start(
@@ -50,14 +46,13 @@ impl Job {
         name: JobName,
         definition: Definition,
         task: Option<Task>,
-    ) -> Result<Arc<Self>, Error> {
-        let ended = definition
-            .ending
-            .clone()
-            .map(|ending| Report::bare(name.to_string(), ending.state(), ending.failure, ending.counts));
+    ) -> Result<Arc<Self>, Fault> {
+        let (ended, should_run) = (definition.report(&name), definition.ending.is_none());
         let job = Arc::new(Self {
             name,
-            definition,
+            definition: Mutex::new(definition),
+            reads: OnceLock::new(),
+            restore_ms: AtomicU64::new(0),
             host: host.clone(),
             report: Mutex::new(ended.or(task.as_ref().map(Task::report))),
             reported: Condvar::new(),
@@ -65,13 +60,40 @@ impl Job {
             interrupt: task.as_ref().map_or_else(Interrupt::default, |task| task.interrupt.clone()),
             thread: Mutex::new(None),
         });
-        if job.definition.ending.is_none() {
-            let (own, builder) = (job.clone(), thread::Builder::new().name(format!("job {}", job.name)));
-            let thread = builder.stack_size(STACK_BYTES).spawn(move || own.supervise(task));
+        if should_run {
+            let own = job.clone();
             *lock(&job.thread) =
-                Some(thread.map_err(|error| Error::Unavailable(format!("no thread for the job: {error}")))?);
+                Some(threads::spawn_for_job(format!("job {}", job.name), move || own.supervise(task))?);
         }
         Ok(job)
+    }
+
+    pub(super) fn definition(&self) -> Definition {
+        lock(&self.definition).clone()
+    }
+
+    /// Changes the stored definition, unless another node has.
+    pub(super) fn revise(&self, change: impl FnOnce(&mut Definition)) -> Result<(), Fault> {
+        let mut held = lock(&self.definition);
+        let mut revised = held.clone();
+        change(&mut revised);
+        Definition::replace(&self.host.client, &self.name, Some(&held), Some(&revised))
+            .map(|()| *held = revised)
+    }
+
+    /// Fails unless the job is still this node's, as it is defined here.
+    pub(super) fn check_owned(&self) -> Result<(), Fault> {
+        Definition::check(&self.host.client, &self.name, Some(&self.definition()))
+    }
+
+    /// The topics that it reads.
+    pub(super) fn reads(&self) -> &[String] {
+        self.reads.get_or_init(|| self.definition().reads(&self.host.modules))
+    }
+
+    /// How long its last task took to start.
+    pub(super) fn restore_ms(&self) -> u64 {
+        self.restore_ms.load(Ordering::Relaxed)
     }
 
     pub(super) fn status(&self) -> JobStatus {
@@ -79,15 +101,8 @@ impl Job {
             self.reported.wait_timeout_while(lock(&self.report), RESTORE_WAIT, |report| report.is_none());
         let report = waited.unwrap_or_else(PoisonError::into_inner).0.clone();
         let restoring = report.is_none();
-        JobStatus {
-            restoring,
-            transform: self.definition.transform.as_ref().map(|transform| TransformStatus {
-                input: transform.input.clone(),
-                outputs: transform.outputs.clone(),
-                module: self.definition.modules[""].clone(),
-            }),
-            ..report.unwrap_or_else(|| self.blank_report()).into_status(&self.host.client)
-        }
+        let status = report.unwrap_or_else(|| self.blank_report()).into_status(&self.host.client);
+        self.definition().complete(JobStatus { restoring, ..status })
     }
 
     pub(super) fn state(&self) -> JobState {
@@ -129,21 +144,16 @@ impl Job {
     }
 
     fn supervise(&self, mut task: Option<Task>) {
-        #[cfg(target_os = "linux")]
-        if let Err(error) = rustix::process::nice(NICENESS) {
-            tracing::warn!(job = %self.name, %error, "the job keeps the broker's priority");
-        }
-        let mut pause = *RETRY_PAUSE.start();
+        let (mut pause, mut scaler) = (*RETRY_PAUSE.start(), Scaler::default());
         while !self.is_stopping() {
-            let run = AssertUnwindSafe(|| self.run(task.take(), &mut pause));
-            let fault = match catch_unwind(run).unwrap_or_else(|panic| Err(Fault::Fatal(describe(panic)))) {
+            let fault = match threads::catch_panic(|| self.run(task.take(), &mut pause, &mut scaler)) {
                 Ok(Progress::Finished) => return self.end(None),
-                Ok(_) => return,
+                Ok(_) => continue,
                 Err(fault) => fault,
             };
             // Readers of the sinks are held up until the transaction that was open is aborted.
-            if let Err(error) = task::fence(&self.host.client, &self.name) {
-                tracing::debug!(job = %self.name, %error, "an open transaction is left to time out");
+            if let Err(error) = task::fence(&self.host.client, &self.name, &|| self.check_owned()) {
+                tracing::debug!(job = %self.name, %error, "an open transaction is left to the next owner");
             }
             let reason = match fault {
                 Fault::Fatal(reason) => return self.end(Some(reason)),
@@ -167,22 +177,30 @@ impl Job {
         *pause = (*pause * 2).min(*RETRY_PAUSE.end());
     }
 
-    fn run(&self, task: Option<Task>, pause: &mut Duration) -> Result<Progress, Fault> {
-        let mut task = match task {
-            Some(task) => task,
-            None => {
-                let plan = self.definition.plan(&self.host.modules)?;
-                Task::open(&self.host, &self.name, &plan, Occasion::Resume, &self.interrupt)?
-            }
+    /// One task, until the job finishes, is stopped, or is to go on with other workers.
+    fn run(&self, task: Option<Task>, pause: &mut Duration, scaler: &mut Scaler) -> Result<Progress, Fault> {
+        let (client, definition) = (&self.host.client, self.definition());
+        let plan = definition.plan(&self.host.modules)?;
+        let open = || {
+            let seats = staffing::seats(client, &plan, &definition);
+            let tenure =
+                Tenure { guard: &|| self.check_owned(), seats, definition: definition.encode().into() };
+            Task::open(&self.host, &self.name, &plan, tenure, Occasion::Resume, &self.interrupt)
         };
+        let mut task = task.map_or_else(open, Ok)?;
+        self.restore_ms.store(task.restore_ms, Ordering::Relaxed);
         // An error stays in the status until the job has got past it.
         let mut report = task.report();
         report.status.error = self.last_report().status.error;
         self.publish(report);
-        while !self.is_stopping() {
+        let (mut staffing, mut change) = (Staffing::new(client, &plan, &definition, &task, scaler), None);
+        while !self.is_stopping() && change.is_none() {
             match task.round()? {
                 Progress::Pending => {}
-                Progress::Blocked(reason) => self.back_off(task.report(), reason, pause),
+                Progress::Blocked(reason) => {
+                    self.back_off(task.report(), reason, pause);
+                    staffing.note_blocked();
+                }
                 progress => {
                     self.publish(task.report());
                     *pause = *RETRY_PAUSE.start();
@@ -191,9 +209,14 @@ impl Job {
                     }
                 }
             }
+            change = staffing.review(&task);
         }
-        task.settle()?;
+        task.settle(change.is_none())?;
         self.publish(task.report());
+        if let Some(Change::Rescale(scaled)) = change {
+            tracing::info!(job = %self.name, reason = scaled.reason, "the job scales itself");
+            self.revise(|definition| definition.scaled = Some(scaled))?;
+        }
         Ok(Progress::Committed)
     }
 
@@ -206,15 +229,9 @@ impl Job {
         let ending = Ending { failure, counts: report.status.counts, is_paused: false };
         (report.status.state, report.status.error) = (ending.state(), ending.failure.clone());
         // Without this record the job runs once more after a restart, and ends the same way.
-        if let Err(error) = self.definition.ended(Some(ending)).store(&self.host.client, &self.name) {
+        if let Err(error) = self.revise(|definition| definition.ending = Some(ending)) {
             tracing::warn!(job = %self.name, %error, "the job's end is not recorded");
         }
         self.publish(report);
     }
-}
-
-pub(super) fn describe(panic: Box<dyn Any + Send>) -> String {
-    let message =
-        panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    format!("internal error: {}", message.unwrap_or("a panic"))
 }

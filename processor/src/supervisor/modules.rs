@@ -5,16 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use hmac_sha256::Hash;
-use logmill_broker::{Client, Settings};
+use logmill_broker::{Client, Settings, Topic};
 use logmill_protocol::batch::BatchBuilder;
-use logmill_protocol::ids::PartitionId;
+use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_wasm::{Limits, Module};
 
-use super::job::lock;
 use crate::fault::Fault;
+use crate::lock::lock;
 use crate::log;
 use crate::names::MODULE_TOPIC_PREFIX;
 use crate::retry::patiently;
@@ -108,17 +108,12 @@ impl Modules {
     fn read(&self, id: &str) -> Result<Option<Vec<u8>>, Fault> {
         let Some(topic) = self.client.topic(&format!("{MODULE_TOPIC_PREFIX}{id}")) else { return Ok(None) };
         let (partition, mut wasm) = (PartitionId { topic: topic.id, index: 0 }, Vec::new());
-        log::read_to_end(
-            &self.client,
-            partition,
-            log::bounds(&self.client, partition)?.log_start,
-            |record| {
-                wasm.extend_from_slice(
-                    record.value.filter(|_| wasm.len() <= logmill_wasm::MODULE_BYTES_MAX).unwrap_or_default(),
-                );
-                Ok(())
-            },
-        )?;
+        log::read_to_end(&self.client, partition, Offset(0), |record| {
+            wasm.extend_from_slice(
+                record.value.filter(|_| wasm.len() <= logmill_wasm::MODULE_BYTES_MAX).unwrap_or_default(),
+            );
+            Ok(())
+        })?;
         Ok(Some(wasm).filter(|wasm| id_of(wasm) == id))
     }
 
@@ -143,11 +138,11 @@ impl Modules {
     }
 
     /// Removes all the others. What stays by a fault goes the next time.
-    pub(super) fn keep_only(&self, used: &BTreeSet<String>) {
+    pub(super) fn keep_only(&self, used: &BTreeSet<String>, topics: &[Arc<Topic>]) {
         lock(&self.compiled).retain(|id, _| used.contains(id));
-        for topic in self.client.topics() {
+        for topic in topics {
             if topic.name.strip_prefix(MODULE_TOPIC_PREFIX).is_some_and(|id| !used.contains(id)) {
-                self.delete_topic(&topic.name).unwrap_or_else(|error| tracing::debug!(%error));
+                self.client.delete_topic(topic.id).unwrap_or_else(|error| tracing::debug!(%error));
             }
         }
         for file in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {

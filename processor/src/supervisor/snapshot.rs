@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 
-use logmill_broker::{Client, Topic};
+use logmill_broker::{Client, Topic, TransactionalProducer};
 use logmill_protocol::batch::BatchBuilder;
-use logmill_protocol::ids::PartitionId;
+use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_sql::plan::{JobPlan, Node, OperatorId};
 
 use super::definition::{Definition, SNAPSHOT_PREFIX};
@@ -21,7 +21,7 @@ use crate::operator::keeps_rows;
 use crate::retry::patiently;
 use crate::state::Owner;
 use crate::status::Deployment;
-use crate::task::topics;
+use crate::task::{self, Guard, topics};
 
 const BATCH_BYTES: usize = 512 << 10;
 
@@ -53,9 +53,12 @@ impl Jobs {
             client.topic(&state).ok_or_else(|| topics::state_is_lost(&state))?,
         );
         let target = log::create_own(client, &topic_of(&id), log::COMPACTED)?;
-        let copied = copy(client, &state, &target, &HashMap::new());
+        let producer = patiently(|| client.transactional_producer("logmill.snapshot"));
+        let producer =
+            producer.map_err(|error| Fault::Transient(format!("no snapshot can be begun: {error}")));
+        let copied = producer.and_then(|producer| copy(client, producer, &state, &target, &HashMap::new()));
         copied
-            .and_then(|()| job.definition.ended(None).store_snapshot(client, &id))
+            .and_then(|()| job.definition().store_snapshot(client, &id))
             .inspect_err(|_| drop(client.delete_topic(target.id)))?;
         Ok(id)
     }
@@ -77,8 +80,9 @@ impl Jobs {
         Ok(Seed { topic, plan: old, owners })
     }
 
-    pub(super) fn plant(&self, seed: &Seed, name: &JobName) -> Result<(), Fault> {
-        copy(&self.host.client, &seed.topic, &*topics::create_state(&self.host.client, name)?, &seed.owners)
+    pub(super) fn plant(&self, seed: &Seed, name: &JobName, guard: Guard) -> Result<(), Fault> {
+        let (client, producer) = (&self.host.client, task::fence(&self.host.client, name, guard)?);
+        copy(client, producer, &seed.topic, &*topics::create_state(client, name)?, &seed.owners)
     }
 }
 
@@ -102,15 +106,18 @@ fn rename(old: &mut JobPlan, new: &JobPlan) -> HashMap<Owner, Owner> {
 }
 
 /// It reads until it has caught up, which is between two commits. The job's own entries, such as its counts, stay behind.
-fn copy(client: &Client, from: &Topic, to: &Topic, owners: &HashMap<Owner, Owner>) -> Result<(), Fault> {
+fn copy(
+    client: &Client,
+    mut producer: TransactionalProducer,
+    from: &Topic,
+    to: &Topic,
+    owners: &HashMap<Owner, Owner>,
+) -> Result<(), Fault> {
     let failure = |error| Fault::Transient(format!("topic {} cannot be written: {error}", to.name));
-    let (mut producer, started_ms) = (
-        patiently(|| client.transactional_producer("logmill.snapshot")).map_err(failure)?,
-        client.now().steady_ms,
-    );
+    let started_ms = client.now().steady_ms;
     let ([source, target], mut batch) =
         ([from, to].map(|topic| PartitionId { topic: topic.id, index: 0 }), BatchBuilder::default());
-    log::read_to_end(client, source, log::bounds(client, source)?.log_start, |record| {
+    log::read_to_end(client, source, Offset(0), |record| {
         let mut key = record.key.unwrap_or_default().to_vec();
         let owner = Owner::of_key(&key)?;
         owners.get(&owner).unwrap_or(&owner).put_into(&mut key);

@@ -2,13 +2,13 @@
 
 use logmill_broker::Interrupt;
 
-use super::Jobs;
-use super::definition::Ending;
+use super::definition::{Definition, Ending};
 use super::job::Job;
+use super::{Jobs, staffing};
 use crate::Error;
 use crate::fault::Fault;
 use crate::status::{JobState, Replay};
-use crate::task::{Occasion, Report, Task};
+use crate::task::{Occasion, Report, Task, Tenure};
 
 fn require(job: &Job, allowed: &[JobState], verb: &str) -> Result<(), Error> {
     let state = match job.state() {
@@ -27,14 +27,15 @@ impl Jobs {
     }
 
     fn keep_paused(&self, job: &Job, mut report: Report) -> Result<(), Error> {
-        let definition = job.definition.ended(Some(Ending {
+        let definition = job.definition().ended(Some(Ending {
             failure: None,
             counts: report.status.counts,
             is_paused: true,
         }));
-        self.or_go_on(job, definition.store(&self.host.client, &job.name))?;
+        self.store(job, &definition)?;
         (report.status.state, report.status.error) = (JobState::Paused, None);
-        self.start(job.name.clone(), definition, None).map(|paused| paused.publish(report))
+        self.start(job.name.clone(), definition, None)?.publish(report);
+        Ok(())
     }
 
     pub(super) fn resume(&self, job: &Job) -> Result<(), Error> {
@@ -47,9 +48,16 @@ impl Jobs {
     }
 
     fn run_on(&self, job: &Job, task: Option<Task>) -> Result<(), Error> {
-        let definition = job.definition.ended(None);
-        self.or_go_on(job, definition.store(&self.host.client, &job.name))?;
-        self.start(job.name.clone(), definition, task).map(drop)
+        let definition = job.definition().ended(None);
+        self.store(job, &definition)?;
+        Ok(self.start(job.name.clone(), definition, task).map(drop)?)
+    }
+
+    fn store(&self, job: &Job, new: &Definition) -> Result<(), Error> {
+        self.or_go_on(
+            job,
+            Definition::replace(&self.host.client, &job.name, Some(&job.definition()), Some(new)),
+        )
     }
 
     /// Ends every source where its topic ends now. The job then finishes as a bounded one does.
@@ -58,16 +66,17 @@ impl Jobs {
         if job.state() == JobState::Finished {
             return Ok(());
         }
-        let (task, ()) = self.with_task(job, Task::end_sources)?;
+        let (task, ()) = self.with_task(job, false, Task::end_sources)?;
         self.run_on(job, Some(task))
     }
 
     pub(super) fn replay(&self, job: &Job) -> Result<Replay, Error> {
         job.stop();
         require(job, &[JobState::Running, JobState::Paused], "replay")?;
-        let (mut task, replay) = self.with_task(job, Task::replay)?;
+        // Dead letters are few, so one worker takes them. The job then starts again with all of its own.
+        let (mut task, replay) = self.with_task(job, true, Task::replay)?;
         if job.state() == JobState::Paused {
-            task.settle()?;
+            task.settle(true)?;
             self.keep_paused(job, task.report())?;
         } else {
             self.run_on(job, Some(task))?;
@@ -75,9 +84,19 @@ impl Jobs {
         Ok(replay)
     }
 
-    fn with_task<T>(&self, job: &Job, act: fn(&mut Task) -> Result<T, Fault>) -> Result<(Task, T), Error> {
-        let opened = job.definition.plan(&self.host.modules).and_then(|plan| {
-            Task::open(&self.host, &job.name, &plan, Occasion::Resume, &Interrupt::default())
+    fn with_task<T>(
+        &self,
+        job: &Job,
+        is_alone: bool,
+        act: fn(&mut Task) -> Result<T, Fault>,
+    ) -> Result<(Task, T), Error> {
+        let (client, definition) = (&self.host.client, job.definition());
+        let opened = definition.plan(&self.host.modules).and_then(|plan| {
+            let seats =
+                if is_alone { vec![client.node_id()] } else { staffing::seats(client, &plan, &definition) };
+            let tenure =
+                Tenure { guard: &|| job.check_owned(), seats, definition: definition.encode().into() };
+            Task::open(&self.host, &job.name, &plan, tenure, Occasion::Resume, &Interrupt::default())
         });
         self.or_go_on(job, opened.and_then(|mut task| act(&mut task).map(|outcome| (task, outcome))))
     }
@@ -85,7 +104,7 @@ impl Jobs {
     /// If a change fails, the job that was stopped for it runs on as it did.
     pub(super) fn or_go_on<T>(&self, job: &Job, outcome: Result<T, impl Into<Error>>) -> Result<T, Error> {
         if outcome.is_err() && job.state() == JobState::Running {
-            self.start(job.name.clone(), job.definition.clone(), None)?;
+            self.start(job.name.clone(), job.definition(), None)?;
         }
         outcome.map_err(Into::into)
     }

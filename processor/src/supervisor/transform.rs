@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use logmill_sql::plan::{self, JobPlan, Startup};
+use logmill_sql::plan::{self, JobPlan, Parallelism, Startup};
 use logmill_wasm::{Guest, Module};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,15 @@ pub struct Transform {
     /// How far the watermark stays behind the greatest timestamp.
     #[serde(default)]
     pub watermark_delay_ms: u64,
+    /// How many workers it has; `None` for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parallelism: Option<usize>,
+    /// With this it takes more workers by itself, up to so many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_parallelism: Option<usize>,
+    /// The module uses only the state and timers of each record's own key, so workers can divide the keys.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keyed: bool,
 }
 
 /// Where a new transform starts in each partition.
@@ -55,6 +64,13 @@ impl Transform {
                 self.input
             ));
         }
+        let Parallelism { least, most, .. } = self.workers();
+        if !(1 <= least && least <= most && most <= Parallelism::WORKERS_MAX) {
+            return Err(format!(
+                "the parallelism must be from 1 to {}, and its maximum no less",
+                Parallelism::WORKERS_MAX
+            ));
+        }
         if self.variables.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
             > VARIABLES_BYTES_MAX
         {
@@ -73,7 +89,19 @@ impl Transform {
 
     /// Says why the module cannot start.
     pub(super) fn try_out(&self, module: &Module) -> Result<(), String> {
+        if self.workers().most > 1 && module.uses_state() && !self.keyed {
+            return Err(
+                "it has state or timers, which all records share, so it runs on one worker; if it uses only \
+                        those of each record's own key, deploy it with --keyed"
+                    .to_owned(),
+            );
+        }
         Guest::new(module, &self.environment()).start()
+    }
+
+    fn workers(&self) -> Parallelism {
+        let least = self.parallelism.unwrap_or(1);
+        Parallelism { least, most: self.max_parallelism.unwrap_or(least), refusal: None }
     }
 
     fn environment(&self) -> Vec<(String, String)> {
@@ -103,7 +131,8 @@ impl Transform {
             input,
             outputs,
             variables: self.environment(),
+            is_keyed: self.keyed,
         };
-        transform.into_plan(startup, Duration::from_millis(self.watermark_delay_ms))
+        transform.into_plan(startup, Duration::from_millis(self.watermark_delay_ms), self.workers())
     }
 }

@@ -3,10 +3,10 @@
 use logmill_protocol::ids::Offset;
 
 use super::Task;
-use crate::divert;
 use crate::fault::Fault;
 use crate::operator::Rejection;
 use crate::outside::{Carrier, Ledger, Outbox, Stall};
+use crate::{divert, log};
 
 /// Dropping what has arrived costs a checkpoint, so it is done only this often.
 const TRIM_INTERVAL_MS: u64 = 10_000;
@@ -29,6 +29,9 @@ impl Delivery {
         let Outbox { client, partition } = &self.outbox;
         let key = [b"outbox", &partition.topic.0.as_bytes()[..]].concat();
         let arrived = self.carrier.carry(&self.outbox, &mut Page { task, key }, is_last)?;
+        if is_last && arrived < log::bounds(client, *partition)?.last_stable {
+            return Err(Fault::Transient("a node that is behind answered for an outbox".into()).into());
+        }
         let now_ms = client.now().steady_ms;
         if arrived > self.trimmed && (is_last || now_ms - self.trimmed_ms >= TRIM_INTERVAL_MS) {
             client

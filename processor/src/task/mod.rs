@@ -1,11 +1,16 @@
 //! One run of a job on a broker: fetch, process, commit, deliver, and again.
 //!
-//! After any error the task is dropped, and a new one starts from the last commit.
+//! After any error the task is dropped, and a new one starts from the last commit. With several workers, the
+//! task leads a `team` of `crew`s, one on each node that has any, and all write in its transaction.
 
+mod conduit;
+mod crew;
 mod deliver;
 mod open;
 mod replay;
 mod report;
+mod runs;
+mod team;
 pub(crate) mod topics;
 mod transaction;
 mod watchdog;
@@ -13,17 +18,22 @@ mod watchdog;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use conduit::Producer;
+pub(crate) use crew::Crew;
 use deliver::Delivery;
-use logmill_broker::{Client, Interrupt};
-pub(crate) use open::{Occasion, fence};
+use logmill_broker::{Client, Fetched, Interrupt};
+use logmill_protocol::ids::NodeId;
+pub(crate) use open::{Guard, Occasion, Tenure, fence};
 pub(crate) use report::Report;
+pub(crate) use runs::{Hire, Message, RELEASE, RunId, Runs, SERVICE};
 use transaction::Transaction;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Reading};
 use crate::fault::Fault;
 use crate::log;
 use crate::names::JobName;
 use crate::outside::files;
+use crate::parallel::{Intake, Lead};
 
 /// The time between commits while there is a backlog, or no output that anybody waits for.
 const COMMIT_INTERVAL_MS: RangeInclusive<u64> = 100..=1000;
@@ -31,6 +41,8 @@ const COMMIT_INTERVAL_MS: RangeInclusive<u64> = 100..=1000;
 const WORK_PER_COMMIT: u64 = 50;
 /// An idle job looks for added partitions this often.
 const FETCH_WAIT_MS_MAX: u64 = 1000;
+/// What a lead asks of a partition. If that is all there is, it saves a worker the fetch.
+const GLANCE_BYTES: usize = 4 << 10;
 
 pub(crate) struct Task {
     client: Client,
@@ -38,6 +50,13 @@ pub(crate) struct Task {
     group: String,
     engine: Engine,
     transaction: Transaction,
+    producer: Lease,
+    /// The node of each worker.
+    seats: Vec<NodeId>,
+    /// What the job had read when the task started.
+    records_before: u64,
+    /// How long the task took to start.
+    pub(crate) restore_ms: u64,
     commit_due_ms: u64,
     pub(crate) interrupt: Interrupt,
     /// For the sources of files, by their place among the sources.
@@ -45,6 +64,15 @@ pub(crate) struct Task {
     deliveries: Vec<Delivery>,
     /// Nothing more is read until the targets have taken what is committed.
     is_blocked: bool,
+}
+
+/// Ends the producer with the task, whoever else still holds it.
+struct Lease(Producer);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.end();
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,7 +98,9 @@ impl Task {
         }
         self.engine.flush(&mut self.transaction)?;
         if self.is_pending() {
-            if !is_due && !self.transaction.has_output() {
+            let has_output =
+                self.transaction.has_output() || self.engine.lead.as_ref().is_some_and(Lead::has_output);
+            if !is_due && !has_output {
                 return Ok(Progress::Pending);
             }
             self.commit()?;
@@ -85,17 +115,14 @@ impl Task {
         let (of_files, wanted): (Vec<_>, Vec<_>) =
             self.engine.wanted().into_iter().partition(|(place, _)| self.readers.contains_key(place));
         let wait_ms = if of_files.is_empty() { self.patience_ms() } else { 0 };
-        let positions =
-            Vec::from_iter(wanted.iter().map(|&(place, index)| self.engine.sources[place].position(index)));
-        let results = match positions.is_empty() {
-            true => Vec::new(),
-            false => log::fetch(&self.client, &positions, wait_ms, &self.interrupt)?,
-        };
-        let sources = &mut self.engine.sources;
-        let fetched = wanted.into_iter().zip(results).map(|((place, index), result)| {
-            Ok(((place, index), result.map_err(|error| sources[place].explain(&self.client, index, error))?))
+        let is_led = self.engine.lead.is_some();
+        // Workers fetch for themselves. The lead only looks whether the partitions that had nothing have more now.
+        let (waiting, wanted): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|&(place, index)| {
+            is_led && self.engine.sources[place].partitions.all[index].has_backlog
         });
-        let mut fetched = fetched.collect::<Result<Vec<_>, Fault>>()?;
+        let bytes_max = if is_led { GLANCE_BYTES } else { log::partition_bytes(wanted.len()) };
+        let mut fetched = self.fetch(wanted, bytes_max, wait_ms)?;
+        let sources = &mut self.engine.sources;
         for (place, index) in of_files {
             let reader = self.readers.get_mut(&place).expect("it is of files");
             fetched.push((
@@ -103,14 +130,53 @@ impl Task {
                 reader.fetch(sources[place].position(index).1, self.client.now().wall_ms)?,
             ));
         }
-        fetched.sort_by_key(|((place, _), _)| std::cmp::Reverse(sources[*place].table_depth));
         // A partition that was added meanwhile must hold the watermark before it moves.
         sources.iter_mut().try_for_each(|source| source.follow_topic(&self.client))?;
+        let depth = |(place, _): &Reading| std::cmp::Reverse(sources[*place].table_depth);
 
         let now = self.client.now();
         self.engine.core.budget.watchdog = watchdog::start(&self.client, &self.interrupt);
         self.transaction.refresh(&self.client, now.wall_ms);
-        self.engine.take(fetched, now, &mut self.transaction)
+        if !is_led {
+            fetched.sort_by_key(|(reading, _)| depth(reading));
+            return self.engine.take(fetched, now, &mut self.transaction);
+        }
+        let glanced = fetched.into_iter().map(|(reading, fetched)| {
+            let is_all = fetched.next >= fetched.bounds.last_stable || self.readers.contains_key(&reading.0);
+            (reading, if is_all { Intake::Fetched(fetched) } else { Intake::Waiting })
+        });
+        let mut intake =
+            Vec::from_iter(waiting.into_iter().map(|reading| (reading, Intake::Waiting)).chain(glanced));
+        intake.sort_by_key(|(reading, _)| depth(reading));
+        self.engine.take_together(intake, now, &mut self.transaction)
+    }
+
+    fn fetch(
+        &mut self,
+        wanted: Vec<Reading>,
+        bytes_max: usize,
+        wait_ms: u64,
+    ) -> Result<Vec<(Reading, Fetched)>, Fault> {
+        let sources = &mut self.engine.sources;
+        let positions = Vec::from_iter(wanted.iter().map(|&(place, index)| sources[place].position(index)));
+        let results = match positions.is_empty() {
+            true => Vec::new(),
+            false => log::fetch_up_to(&self.client, &positions, bytes_max, wait_ms, &self.interrupt)?,
+        };
+        let fetched = wanted.into_iter().zip(results).map(|((place, index), result)| {
+            Ok(((place, index), result.map_err(|error| sources[place].explain(&self.client, index, error))?))
+        });
+        fetched.collect()
+    }
+
+    pub(crate) fn seats(&self) -> &[NodeId] {
+        &self.seats
+    }
+
+    /// The records of topics that wait to be read, as the last fetches showed.
+    pub(crate) fn backlog(&self) -> u64 {
+        let topics = self.engine.sources.iter().filter(|source| source.plan().folder.is_none());
+        topics.map(|source| source.partitions.backlog()).sum()
     }
 
     /// How long a fetch may wait for records.
@@ -125,13 +191,13 @@ impl Task {
     }
 
     /// Commits what is pending, so that a job that is stopped repeats no work. What a target does not take now
-    /// waits in its outbox.
-    pub(crate) fn settle(&mut self) -> Result<(), Fault> {
+    /// waits in its outbox, and so do files that are not full, unless it `is_last`.
+    pub(crate) fn settle(&mut self, is_last: bool) -> Result<(), Fault> {
         self.engine.flush(&mut self.transaction)?;
         if self.is_pending() {
             self.commit()?;
         }
-        self.deliver(true).map(drop)
+        self.deliver(is_last).map(drop)
     }
 
     /// Makes each source end where its topic does now.
@@ -146,7 +212,9 @@ impl Task {
         let started_ms = self.client.now().steady_ms;
         let written = std::mem::take(&mut self.transaction.written);
         let offsets = self.engine.save(written, &mut self.transaction)?;
-        self.transaction.commit(&self.group, &offsets)?;
+        self.transaction.send_all()?;
+        let committed = self.producer.0.commit(&self.group, &offsets);
+        committed.map_err(|error| Fault::Transient(format!("a commit failed: {error}")))?;
 
         let now_ms = self.client.now().steady_ms;
         let interval_ms = WORK_PER_COMMIT * (now_ms - started_ms);

@@ -6,22 +6,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use logmill_broker::{Client, Interrupt, Topic, TransactionalProducer};
-use logmill_protocol::ids::PartitionId;
-use logmill_sql::plan::{Format, JobPlan, Operator};
+use logmill_protocol::ids::{NodeId, PartitionId};
+use logmill_sql::plan::JobPlan;
 
+use super::conduit::{Conduit, Producer};
+use super::crew::Posting;
 use super::deliver::Delivery;
+use super::team::Crews;
 use super::transaction::Transaction;
-use super::{COMMIT_INTERVAL_MS, Task, topics, watchdog};
+use super::{COMMIT_INTERVAL_MS, Hire, Lease, RunId, Task, topics, watchdog};
 use crate::engine::Engine;
 use crate::fault::Fault;
 use crate::log::{self, for_each_record};
 use crate::names::JobName;
 use crate::output::Destination;
-use crate::outside::postgres::Finder;
 use crate::outside::{self, Folders, Io, Outbox, files};
+use crate::parallel::{Layout, Lead, Shares};
 use crate::retry::patiently;
-use crate::state::Snapshot;
 use crate::state::wire::Malformed;
 use crate::supervisor::Host;
 
@@ -32,11 +35,28 @@ pub(crate) enum Occasion<'a> {
     Deploy { is_new: bool, notices: &'a mut Vec<String> },
 }
 
+/// Fails unless the caller is still the one that should write for a job.
+pub(crate) type Guard<'a> = &'a dyn Fn() -> Result<(), Fault>;
+
+/// On what terms a task runs.
+pub(crate) struct Tenure<'a> {
+    pub(crate) guard: Guard<'a>,
+    /// The node of each worker. The first is this one.
+    pub(crate) seats: Vec<NodeId>,
+    /// For the other nodes to plan.
+    pub(crate) definition: Bytes,
+}
+
 /// Takes over a job's transactional id, which aborts whatever its last owner left open.
-pub(crate) fn fence(client: &Client, name: &JobName) -> Result<TransactionalProducer, Fault> {
+///
+/// The first check spares a rightful owner. The second is what makes it safe: whoever takes the job after that
+/// check fences after it too.
+pub(crate) fn fence(client: &Client, name: &JobName, guard: Guard) -> Result<TransactionalProducer, Fault> {
+    guard()?;
     let producer = patiently(|| client.transactional_producer(&name.group()));
-    producer
-        .map_err(|error| Fault::Transient(format!("the job's transactions cannot be taken over: {error}")))
+    let producer = producer
+        .map_err(|error| Fault::Transient(format!("the job's transactions cannot be taken over: {error}")))?;
+    guard().map(|()| producer)
 }
 
 impl Task {
@@ -44,6 +64,7 @@ impl Task {
         host: &Host,
         name: &JobName,
         plan: &JobPlan,
+        Tenure { guard, seats, definition }: Tenure,
         mut occasion: Occasion,
         interrupt: &Interrupt,
     ) -> Result<Self, Fault> {
@@ -51,28 +72,27 @@ impl Task {
         let (plan, io) = (&registry.resolve(plan, true)?, Io::new(interrupt.clone()));
         let mut engine = Engine::new(plan, *limits, &folders.spill, now.wall_ms)?;
         let is_new = matches!(occasion, Occasion::Deploy { is_new: true, .. });
-        let producer = fence(client, name)?;
+        let producer = Lease(Producer::new(fence(client, name, guard)?));
         let topics = topics::open(client, name, plan, |destination| match destination {
             Destination::State => is_new,
             Destination::Sink(_) => !matches!(occasion, Occasion::Resume),
             Destination::DeadLetters | Destination::Late | Destination::Logs => true,
         })?;
 
-        let mut snapshot = Snapshot::new(&folders.spill, limits.memory_bytes);
-        read_state(client, &topics[&Destination::State], &mut snapshot, interrupt)?;
+        let started_ms = client.now().steady_ms;
+        let snapshot = if seats.len() == 1 {
+            read_state(host, plan, &seats, &topics[&Destination::State], interrupt)?.lead
+        } else {
+            let hire = &Hire { job: name.to_string(), definition, seats: seats.clone(), now_ms: now.wall_ms };
+            let posting =
+                Posting { run: RunId::new(client), hire, plan, topics: &topics, producer: Some(&producer.0) };
+            let (crews, snapshot) = Crews::hire(host, posting, interrupt)?;
+            engine.lead = Some(Lead::new(Box::new(crews), seats.len(), Layout::of(plan).stages()));
+            snapshot
+        };
         let deliveries = deliveries(client, plan, &topics, &io, folders)?;
-        let mut transaction = Transaction::new(producer, topics, now.wall_ms);
-        for (place, node) in plan.nodes.iter().enumerate() {
-            match &node.operator {
-                Operator::Sink(sink) if sink.key.as_ref().is_some_and(|key| key.format == Format::Path) => {
-                    transaction.partitioned.push(Destination::Sink(place));
-                }
-                Operator::RemoteJoin(join) => {
-                    drop(transaction.finders.insert(place, Finder::new(join, &io, folders)))
-                }
-                _ => {}
-            }
-        }
+        let mut transaction = Transaction::new(Conduit::Here(producer.0.clone()), topics, now.wall_ms);
+        transaction.equip(plan, &io, folders);
         if !engine.restore(snapshot, &mut transaction)? && !is_new {
             return Err(topics::state_is_lost(&name.state_topic()));
         }
@@ -106,8 +126,12 @@ impl Task {
             client: client.clone(),
             name: name.clone(),
             group: name.group(),
+            records_before: engine.core.counts.records_in,
+            restore_ms: client.now().steady_ms - started_ms,
             engine,
             transaction,
+            producer,
+            seats,
             commit_due_ms,
             interrupt: interrupt.clone(),
             readers,
@@ -143,25 +167,30 @@ fn deliveries(
     Ok(by_outbox.into_values().collect())
 }
 
-fn read_state(
-    client: &Client,
+/// The entries of the lead, and of the workers on this node.
+pub(super) fn read_state(
+    Host { client, limits, folders, .. }: &Host,
+    plan: &JobPlan,
+    seats: &[NodeId],
     topic: &Topic,
-    snapshot: &mut Snapshot,
     interrupt: &Interrupt,
-) -> Result<(), Fault> {
+) -> Result<Shares, Fault> {
+    let here = Vec::from_iter((0..seats.len()).filter(|&worker| seats[worker] == client.node_id()));
+    let mut shares = Shares::new(plan, seats.len(), here, *limits, &folders.spill);
     let (partition, started_ms) = (PartitionId { topic: topic.id, index: 0 }, client.now().steady_ms);
-    let (mut next, mut wait_ms) = (log::bounds(client, partition)?.log_start, 0);
+    let log = log::bounds(client, partition)?;
+    let (mut next, mut wait_ms) = (log.log_start, 0);
     loop {
         let fetched = log::fetch(client, &[(partition, next)], wait_ms, interrupt)?.pop();
         let fetched = fetched.filter(|_| !interrupt.is_raised()).ok_or_else(watchdog::stopped)?;
         let fetched =
             fetched.map_err(|error| Fault::Transient(format!("the job's state cannot be read: {error}")))?;
         for_each_record(&fetched.batches, |record| {
-            snapshot.replay(record.key.ok_or(Malformed)?, record.value)
+            shares.replay(record.key.ok_or(Malformed)?, record.value)
         })?;
         topics::check_read_in_time(client, topic, started_ms)?;
-        if fetched.next >= fetched.bounds.high_watermark {
-            return Ok(());
+        if fetched.next >= fetched.bounds.high_watermark.max(log.high_watermark) {
+            return Ok(shares);
         }
         if fetched.next == next && wait_ms > 0 {
             return Err(Fault::Transient(format!("a transaction is open in topic {}", topic.name)));

@@ -6,8 +6,11 @@ use logmill_protocol::ids::{Offset, PartitionId};
 use super::Task;
 use crate::operator::FINAL_WATERMARK;
 use crate::outside::files::FILE_BITS;
+use crate::retry::may_pass;
 use crate::source::known;
-use crate::status::{Counts, JobState, JobStatus, OperatorStatus, PartitionName, PartitionStatus};
+use crate::status::{
+    Counts, JobState, JobStatus, OperatorStatus, PartitionName, PartitionStatus, WorkerStatus,
+};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Report {
@@ -33,14 +36,23 @@ impl Report {
             partitions,
             operators,
             transform: None,
+            node: None,
+            parallelism: 0,
+            scaling: None,
+            workers: Vec::new(),
         };
         Self { status, logs }
     }
 
     /// Adds the backlog as it is now, which grows also while the job is paused, stuck or failed.
     pub(crate) fn into_status(mut self, client: &Client) -> JobStatus {
+        // A partition with no leader keeps the caller waiting, and the next ones would too.
+        let mut is_electing = false;
         for (partition, (log, end)) in self.status.partitions.iter_mut().zip(self.logs) {
-            let end = end.or_else(|| Some(client.bounds(log).ok()?.last_stable));
+            let end = end.or_else(|| {
+                let bounds = (!is_electing).then(|| client.bounds(log))?;
+                Some(bounds.inspect_err(|&code| is_electing = may_pass(code)).ok()?.last_stable)
+            });
             partition.backlog = end.map_or(0, |end| (end.0 - partition.offset).max(0) as u64);
             self.status.backlog += partition.backlog;
         }
@@ -77,12 +89,18 @@ impl Task {
                 .slowest()
                 .map(|index| PartitionName { topic: slowest.plan().topic.clone(), partition: index as i32 });
         }
-        status.next_window = self.engine.core.graph.next_window();
-        status.operators.extend(self.engine.core.graph.sizes().map(|(id, size)| OperatorStatus {
+        status.next_window = self.engine.next_window();
+        status.operators.extend(self.engine.sizes().map(|(id, size)| OperatorStatus {
             id: id.to_string(),
             state_entries: size.entries as u64,
             state_bytes: size.memory_bytes as u64,
             spilled_bytes: size.spilled_bytes as u64,
+        }));
+        let alone = (self.engine.core.counts.records_in - self.records_before, 0);
+        let loads = self.engine.lead.as_ref().map_or_else(|| vec![alone], |lead| lead.loads().collect());
+        status.parallelism = self.seats.len();
+        status.workers.extend(self.seats.iter().zip(loads).map(|(node, (records_read, rows_received))| {
+            WorkerStatus { node: node.0, records_read, rows_received }
         }));
         report
     }

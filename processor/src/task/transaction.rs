@@ -1,17 +1,20 @@
-//! A job's open transaction: it gathers records into batches for each topic, and commits them with offsets.
+//! What one thread writes in a job's open transaction: it gathers records into batches for each topic.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use logmill_broker::{Client, Topic, TransactionalProducer};
+use logmill_broker::{Client, Topic};
 use logmill_protocol::batch::{BatchBuilder, HEADER_BYTES};
-use logmill_protocol::ids::{Offset, PartitionId};
+use logmill_protocol::ids::PartitionId;
 use logmill_protocol::partitioner::partition_of;
+use logmill_sql::plan::{Format, JobPlan, Operator};
 
+use super::conduit::Conduit;
 use crate::fault::Fault;
 use crate::output::{Appended, Destination, Outgoing, Output};
 use crate::outside::files::path_refusal;
 use crate::outside::postgres::Finder;
+use crate::outside::{Folders, Io};
 use crate::status::Counts;
 
 /// A batch is sent once it is this large. Records with no key then move on to the topic's next partition.
@@ -20,7 +23,7 @@ const BATCH_BYTES: usize = 256 << 10;
 const UNSENT_BYTES_MAX: usize = 8 << 20;
 
 pub(super) struct Transaction {
-    producer: TransactionalProducer,
+    producer: Conduit,
     writers: BTreeMap<Destination, Writer>,
     /// The timestamp of records that bring none.
     wall_ms: i64,
@@ -28,9 +31,9 @@ pub(super) struct Transaction {
     pub(super) written: Counts,
     has_state: bool,
     /// The sinks whose keys name folders.
-    pub(super) partitioned: Vec<Destination>,
+    partitioned: Vec<Destination>,
     /// By the join's place in the plan.
-    pub(super) finders: BTreeMap<usize, Finder>,
+    finders: BTreeMap<usize, Finder>,
 }
 
 struct Writer {
@@ -45,11 +48,7 @@ struct Writer {
 }
 
 impl Transaction {
-    pub(super) fn new(
-        producer: TransactionalProducer,
-        topics: BTreeMap<Destination, Arc<Topic>>,
-        wall_ms: i64,
-    ) -> Self {
+    pub(super) fn new(producer: Conduit, topics: BTreeMap<Destination, Arc<Topic>>, wall_ms: i64) -> Self {
         let writer =
             |topic| Writer { topic, batches: Vec::new(), unsent_bytes: 0, last_bytes: 0, next_partition: 0 };
         let writers = topics.into_iter().map(|(destination, topic)| (destination, writer(topic))).collect();
@@ -61,6 +60,21 @@ impl Transaction {
             has_state: false,
             partitioned: Vec::new(),
             finders: BTreeMap::new(),
+        }
+    }
+
+    /// Makes it ready for the plan's folders and lookups.
+    pub(super) fn equip(&mut self, plan: &JobPlan, io: &Io, folders: &Folders) {
+        for (place, node) in plan.nodes.iter().enumerate() {
+            match &node.operator {
+                Operator::Sink(sink) if sink.key.as_ref().is_some_and(|key| key.format == Format::Path) => {
+                    self.partitioned.push(Destination::Sink(place));
+                }
+                Operator::RemoteJoin(join) => {
+                    drop(self.finders.insert(place, Finder::new(join, io, folders)))
+                }
+                _ => {}
+            }
         }
     }
 
@@ -84,14 +98,13 @@ impl Transaction {
         }
     }
 
-    pub(super) fn commit(&mut self, group: &str, offsets: &[(PartitionId, Offset)]) -> Result<(), Fault> {
+    /// Hands over all that it has gathered.
+    pub(super) fn send_all(&mut self) -> Result<(), Fault> {
         for writer in self.writers.values_mut() {
             writer.send_all(&mut self.producer)?;
         }
         self.has_state = false;
-        self.producer
-            .commit(group, offsets)
-            .map_err(|error| Fault::Transient(format!("a commit failed: {error}")))
+        self.producer.flush()
     }
 }
 
@@ -169,7 +182,7 @@ impl Writer {
         partition: Option<i32>,
         key: Option<&[u8]>,
         bytes: usize,
-        producer: &mut TransactionalProducer,
+        producer: &mut Conduit,
     ) -> Result<&mut BatchBuilder, Fault> {
         let choose = |writer: &Self| match (partition, key) {
             (Some(partition), _) => (partition % writer.topic.partitions) as usize,
@@ -200,12 +213,12 @@ impl Writer {
         Ok(&mut self.batches[index])
     }
 
-    fn send_all(&mut self, producer: &mut TransactionalProducer) -> Result<(), Fault> {
+    fn send_all(&mut self, producer: &mut Conduit) -> Result<(), Fault> {
         self.unsent_bytes = 0;
         (0..self.batches.len()).try_for_each(|index| self.send(index, producer))
     }
 
-    fn send(&mut self, index: usize, producer: &mut TransactionalProducer) -> Result<(), Fault> {
+    fn send(&mut self, index: usize, producer: &mut Conduit) -> Result<(), Fault> {
         if self.batches[index].is_empty() {
             return Ok(());
         }

@@ -21,6 +21,16 @@ pub(super) fn start(client: &Client, interrupt: &Interrupt) -> Watchdog {
         taken_ms if taken_ms > STOPPING_STEP_MS_MAX && interrupt.is_raised() => Err(stopped()),
         _ => Ok(()),
     };
+    watching(check)
+}
+
+/// For work on this thread that may take any time, until it is interrupted.
+pub(super) fn until(interrupt: &Interrupt) -> Watchdog {
+    let interrupt = interrupt.clone();
+    watching(move || if interrupt.is_raised() { Err(stopped()) } else { Ok(()) })
+}
+
+fn watching(check: impl Fn() -> Result<(), Fault> + Clone + Send + 'static) -> Watchdog {
     let for_modules = check.clone();
     logmill_wasm::watch(move || for_modules().is_err());
     Box::new(check)

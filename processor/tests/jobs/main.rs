@@ -8,6 +8,7 @@ mod joins;
 mod lifecycle;
 mod manual;
 mod node;
+mod parallel;
 mod patterns;
 mod restarts;
 mod sources;

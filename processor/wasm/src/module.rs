@@ -93,6 +93,12 @@ impl Module {
         Ok(Self { linked: linked.map_err(|error| format!("{error:#}"))?, limits })
     }
 
+    /// Whether what it does with a record can depend on other records, through state, timers or the watermark.
+    pub fn uses_state(&self) -> bool {
+        let mut imports = self.linked.module().imports();
+        imports.any(|import| import.module() == LOGMILL && import.name() != "write_record_by_key")
+    }
+
     /// Whether it can tell where the watermark is.
     pub fn uses_event_time(&self) -> bool {
         let mut imports = self.linked.module().imports();

@@ -117,7 +117,7 @@ pub(crate) fn job(
     }
     let mut seen = BTreeSet::new();
     binder.notices.retain(|notice| seen.insert(notice.clone()));
-    let (Settings { state_ttl, is_mini_batch, .. }, (nodes, explanation)) =
+    let (Settings { state_ttl, is_mini_batch, parallelism, .. }, (nodes, explanation)) =
         (binder.settings, lower::nodes(sinks));
     binder.notices.extend(nodes.iter().filter(|_| state_ttl.is_none()).filter_map(|node| {
         let (id, kept) = (&node.id, node.operator.growth()?);
@@ -126,7 +126,7 @@ pub(crate) fn job(
              SET 'table.exec.state.ttl' to let idle keys expire"
         ))
     }));
-    Ok(JobPlan { nodes, explanation, state_ttl, is_mini_batch, notices: binder.notices })
+    Ok(JobPlan { nodes, explanation, state_ttl, is_mini_batch, parallelism, notices: binder.notices })
 }
 
 impl Binder {

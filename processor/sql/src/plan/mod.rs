@@ -9,6 +9,7 @@ pub(crate) mod explain;
 mod external;
 mod format;
 mod join;
+mod parallelism;
 mod pattern;
 mod table;
 mod transform;
@@ -29,6 +30,7 @@ pub use format::{
     AvroOptions, CsvOptions, Format, JsonOptions, ProtobufOptions, RawOptions, TimestampStandard,
 };
 pub use join::{Join, JoinInput, JoinKind, JoinMethod, Upserts};
+pub use parallelism::Parallelism;
 pub use pattern::{Definition, Pattern, Position, Reading, Skip, Variable};
 pub use table::{Bound, Changes, Check, Debezium, Metadata, RecordKey, Sink, Source, Startup, Watermark};
 pub use transform::Transform;
@@ -45,6 +47,7 @@ pub struct JobPlan {
     pub state_ttl: Option<Duration>,
     /// `table.exec.mini-batch.enabled`: a group's updates between two commits may be merged into one.
     pub is_mini_batch: bool,
+    pub parallelism: Parallelism,
     /// Sentences for whoever deploys the job, about options that change nothing and state that has no bound.
     pub notices: Vec<String>,
 }

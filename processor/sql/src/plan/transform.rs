@@ -9,8 +9,8 @@ use datafusion_common::ScalarValue;
 use logmill_wasm::Module;
 
 use super::{
-    Changes, Explanation, Format, JobPlan, JsonOptions, Metadata, Node, Operator, OperatorId, RawOptions,
-    RecordKey, Sink, Source, Startup, Watermark, explain,
+    Changes, Explanation, Format, JobPlan, JsonOptions, Metadata, Node, Operator, OperatorId, Parallelism,
+    RawOptions, RecordKey, Sink, Source, Startup, Watermark, explain,
 };
 use crate::bind::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_AHEAD};
 use crate::scalar::{Call, Scalar};
@@ -20,7 +20,7 @@ const TIME: Type = Type::TimestampLtz(3, Tz::UTC);
 const TIME_COLUMN: usize = 1;
 
 /// Its input's columns are a record's payload, timestamp, partition and offset. It puts out no rows: it writes the
-/// topics of the sinks that follow it, one for each of `outputs`.
+/// topics of the sinks that follow it, one for each of `outputs`. If it `is_keyed`, a last column has the key.
 #[derive(Debug, Clone)]
 pub struct Transform {
     pub module: Module,
@@ -29,12 +29,16 @@ pub struct Transform {
     pub outputs: Vec<String>,
     /// The module's environment.
     pub variables: Vec<(String, String)>,
+    /// The module may use only the state and timers of each record's own key.
+    pub is_keyed: bool,
 }
 
 impl Transform {
+    pub const KEY_COLUMN: usize = 4;
+
     /// The watermark is the greatest timestamp less `delay`. A module that cannot see it gets none.
-    pub fn into_plan(self, startup: Startup, delay: Duration) -> JobPlan {
-        let (source, empty) = (self.source(startup, delay), Arc::new(Schema::empty()));
+    pub fn into_plan(self, startup: Startup, delay: Duration, parallelism: Parallelism) -> JobPlan {
+        let ((source, read), empty) = (self.source(startup, delay), Arc::new(Schema::empty()));
         let node = |id: String, inputs: &[usize], schema: &Arc<Schema>, operator| Node {
             id: OperatorId(id),
             inputs: inputs.to_vec(),
@@ -42,12 +46,7 @@ impl Transform {
             operator,
         };
         let mut nodes = vec![
-            node(
-                format!("source:{}", self.input),
-                &[],
-                &source.read_schema.clone(),
-                Operator::Source(source),
-            ),
+            node(format!("source:{}", self.input), &[], &read, Operator::Source(source)),
             node("transform".to_owned(), &[0], &empty, Operator::Transform(self.clone())),
         ];
         for topic in self.outputs {
@@ -80,20 +79,28 @@ impl Transform {
             nodes,
             state_ttl: None,
             is_mini_batch: false,
+            parallelism,
             notices: Vec::new(),
         }
     }
 
-    fn source(&self, startup: Startup, delay: Duration) -> Source {
-        let columns = [
+    /// With the schema of its rows.
+    fn source(&self, startup: Startup, delay: Duration) -> (Source, Arc<Schema>) {
+        let mut columns = vec![
             ("payload", Type::Bytes),
             ("timestamp", TIME),
             ("partition", Type::Int),
             ("offset", Type::BigInt),
         ];
+        columns.extend(self.is_keyed.then_some(("key", Type::Bytes)));
         let schema = Schema::new(Vec::from_iter(
             columns.iter().map(|(name, ty)| arrow::datatypes::Field::new(*name, ty.arrow(), true)),
         ));
+        // A read batch has the key before the metadata.
+        let (metadata, key) = schema.fields().split_at(Self::KEY_COLUMN);
+        let (read_schema, count) = (Schema::new([key, metadata].concat()), columns.len());
+        let read = |scalar: Scalar| scalar.compile(&read_schema, &|column| (column + key.len()) % count);
+        let raw = || Format::Raw(RawOptions::default());
         let compile = |scalar: Scalar| scalar.compile(&schema, &|column| column);
         let delay_ms = Scalar::literal(
             Type::BigInt,
@@ -109,25 +116,26 @@ impl Transform {
             max_ahead: DEFAULT_MAX_AHEAD,
             zone: None,
         };
-        Source {
+        let source = Source {
             table: "input".to_owned(),
             topic: self.input.clone(),
             folder: None,
             startup,
             bound: None,
-            format: Format::Raw(RawOptions::default()),
+            format: raw(),
             value_schema: Arc::new(Schema::empty()),
-            key: None,
+            key: self.is_keyed.then(|| RecordKey { format: raw(), schema: Arc::new(Schema::new(key)) }),
             changes: Changes::Upserts,
             metadata: vec![Metadata::Payload, Metadata::Timestamp, Metadata::Partition, Metadata::Offset],
             checks: Vec::new(),
             columns: columns
                 .into_iter()
                 .enumerate()
-                .map(|(index, (_, ty))| compile(Scalar::column(index, ty)))
+                .map(|(index, (_, ty))| read(Scalar::column(index, ty)))
                 .collect(),
             watermark: self.module.uses_event_time().then_some(watermark),
-            read_schema: Arc::new(schema),
-        }
+            read_schema: Arc::new(read_schema),
+        };
+        (source, Arc::new(schema))
     }
 }

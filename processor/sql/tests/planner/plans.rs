@@ -72,7 +72,7 @@ fn state_is_named_alike_whatever_the_aliases_views_and_filters() {
 #[test]
 fn options_say_where_reading_starts_and_ends() {
     let job = plan(
-        "SET 'parallelism.default' = '4';
+        "SET 'pipeline.object-reuse' = 'true';
          CREATE TABLE t (k STRING) WITH ('connector' = 'kafka', 'topic' = 't', 'value.format' = 'JSON',
            'properties.bootstrap.servers' = 'elsewhere:9092', 'scan.startup.mode' = 'specific-offsets',
            'scan.startup.specific-offsets' = 'partition:0,offset:42; partition:3,offset:7',
@@ -81,5 +81,24 @@ fn options_say_where_reading_starts_and_ends() {
     );
     assert_eq!(source(&job).startup, Startup::Offsets([(0, 42), (3, 7)].into()));
     assert_eq!(source(&job).bound, Some(Bound::Timestamp(1000)));
-    assert!(job.notices[0].contains("parallelism.default") && job.notices[1].contains("this cluster"));
+    assert!(job.notices[0].contains("pipeline.object-reuse") && job.notices[1].contains("this cluster"));
+}
+
+#[test]
+fn parallelism_is_a_range_of_workers_or_a_refusal() {
+    for (settings, expected) in [
+        (&[][..], Ok((1, 1))),
+        (&[("default", "4")], Ok((4, 4))),
+        (&[("default", "-1")], Ok((1, 1))),
+        (&[("max", "8")], Ok((1, 8))),
+        (&[("default", "2"), ("max", "500")], Ok((2, 64))),
+        (&[("default", "0")], Err("'parallelism.default': it must be a whole number from 1 to 64")),
+        (&[("default", "many")], Err("'parallelism.default': it must be a whole number from 1 to 64")),
+        (&[("default", "4"), ("max", "2")], Err("'parallelism.max': it must be a whole number from 4 to 64")),
+    ] {
+        let set = settings.iter().map(|(key, value)| format!("SET 'parallelism.{key}' = '{value}';"));
+        let asked = plan(&(String::from_iter(set) + "INSERT INTO results (k) VALUES ('a')")).parallelism;
+        let refusal = asked.refusal.as_ref().map(|refusal| refusal.message.as_str());
+        assert_eq!(refusal.map_or(Ok((asked.least, asked.most)), Err), expected, "{settings:?}");
+    }
 }

@@ -9,6 +9,7 @@ use logmill_sql::plan::AvroOptions;
 
 use super::schema::{Logical, Node, Schema};
 use super::{REGISTRY_MAGIC, Reader, bytes, long, take};
+use crate::fault::Fault;
 use crate::format::MAX_NESTING;
 use crate::format::text::{TimestampWriter, write_date, write_decimal, write_integer, write_time};
 use crate::registry::Registry;
@@ -21,13 +22,15 @@ pub(in crate::format) struct Parser {
     /// `None` if each record names its schema.
     own: Option<Schema>,
     pub(in crate::format) registry: Option<Arc<Registry>>,
+    /// Why the registry could not be asked.
+    pub(in crate::format) outage: Option<Fault>,
     by_id: HashMap<u32, Schema, foldhash::fast::RandomState>,
 }
 
 impl Parser {
     pub(in crate::format) fn new(options: &AvroOptions) -> Result<Self, String> {
         let own = options.subject.is_none().then(|| Schema::parse([&*options.schema])).transpose()?;
-        Ok(Self { own, registry: None, by_id: HashMap::default() })
+        Ok(Self { own, registry: None, outage: None, by_id: HashMap::default() })
     }
 
     pub(in crate::format) fn spell(&mut self, record: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
@@ -37,11 +40,9 @@ impl Parser {
                 match self.by_id.entry(u32::from_be_bytes([a, b, c, d])) {
                     Entry::Occupied(known) => (&*known.into_mut(), datum),
                     Entry::Vacant(new) => {
-                        let schema = self
-                            .registry
-                            .as_ref()
-                            .ok_or("there is no registry without a node")?
-                            .avro(*new.key())?;
+                        let registry = self.registry.as_ref().ok_or("there is no registry without a node")?;
+                        let asked = self.outage.take().map_or_else(|| registry.avro(*new.key()), Err);
+                        let schema = asked.map_err(|fault| self.outage.insert(fault).to_string())??;
                         (&*new.insert(schema), datum)
                     }
                 }

@@ -217,6 +217,15 @@ impl Call {
         Ok(())
     }
 
+    /// `None` unless it is a sum that can overflow.
+    pub(super) fn sum_max(&self) -> Option<u128> {
+        match self.kind {
+            Kind::SumInteger => Some(i64::MAX as u128),
+            Kind::SumDecimal => Some(DECIMAL_MAX as u128),
+            _ => None,
+        }
+    }
+
     #[inline]
     fn holds(&self, sum: i256, bytes: i64) -> bool {
         match self.kind {

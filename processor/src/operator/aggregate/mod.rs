@@ -14,6 +14,7 @@ use arrow::datatypes::DataType;
 use logmill_sql::plan::Aggregate;
 
 use super::Change;
+use super::combiner::LARGE_SUM_SHIFT;
 use crate::encoding::{Columns, NULL};
 use crate::fault::Fault;
 use crate::state::Store;
@@ -34,6 +35,12 @@ pub(crate) struct Totals {
     each: Vec<Total>,
     /// Tells this from everything else that was loaded.
     serial: u64,
+}
+
+impl Totals {
+    pub(crate) fn is_unloaded(&self) -> bool {
+        self.serial == 0
+    }
 }
 
 impl Aggregator {
@@ -102,6 +109,24 @@ impl Aggregator {
                     put_bytes(out, &fields);
                 }
             }
+        }
+    }
+
+    /// Tells whether what [`Self::save`] wrote has a sum that may be near the end of its range.
+    pub(crate) fn large_sum_test(&self) -> impl Fn(&[u8]) -> Result<bool, Malformed> + Send + use<> {
+        let sums =
+            Vec::from_iter(self.calls.iter().filter_map(|call| Some((call.tag, call.kind, call.sum_max()?))));
+        move |stored| {
+            let (mut stored, mut total, mut is_large) = (Reader(stored), Total::default(), false);
+            while !stored.0.is_empty() {
+                let (tag, fields) = (stored.array()?, stored.bytes()?);
+                if let Some(&(_, kind, max)) = sums.iter().find(|(own, ..)| *own == tag) {
+                    total.read(kind, Reader(fields))?;
+                    is_large |=
+                        total.exact.to_i128().is_none_or(|sum| sum.unsigned_abs() > max >> LARGE_SUM_SHIFT);
+                }
+            }
+            Ok(is_large)
         }
     }
 

@@ -98,6 +98,10 @@ impl Operator for Lookup {
         stores.into_iter().chain(self.enriched.store()).collect()
     }
 
+    fn keeps_pace(&self) -> bool {
+        true
+    }
+
     fn table_input(&self) -> Option<usize> {
         Some(RIGHT)
     }

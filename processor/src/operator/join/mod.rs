@@ -36,7 +36,7 @@ const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
 /// The tags of stores. The rows of an input have its number.
-const SEQUENCE_TAG: u8 = 2;
+pub(crate) const SEQUENCE_TAG: u8 = 2;
 const TIMERS_TAG: u8 = 3;
 const GIVEN_TAG: u8 = 4;
 const KEYS_TAG: u8 = 5;

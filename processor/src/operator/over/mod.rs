@@ -23,6 +23,8 @@ use crate::state::{Store, Timer};
 use frames::Frames;
 use queue::Queue;
 
+pub(crate) const PROGRESS_TAG: u8 = 4;
+
 pub(super) struct Over {
     plan: plan::Over,
     frames: Frames,
@@ -46,7 +48,7 @@ impl Over {
         };
         Ok(Self {
             frames: Frames::new(&plan, &schema)?,
-            queue: Queue::new(3),
+            queue: Queue::new(PROGRESS_TAG - 1),
             idle: Idle::new(5, patience),
             peers: vec![Timer::default()],
             results: Vec::new(),

@@ -86,6 +86,10 @@ impl Operator for Deduplicate {
         }
     }
 
+    fn keeps_pace(&self) -> bool {
+        self.plan.ranking.is_by_arrival()
+    }
+
     fn stores(&mut self) -> Vec<&mut dyn Store> {
         vec![self.best.store()]
     }

@@ -171,6 +171,11 @@ impl Operator for TopN {
         self.emitter.finish(context)
     }
 
+    fn complete_changes(&mut self, context: &mut Context) -> Result<(), Fault> {
+        self.settle(None, context)?;
+        self.emitter.finish(context)
+    }
+
     fn flush(&mut self, context: &mut Context) -> Result<(), Fault> {
         for key in std::mem::take(&mut self.contested) {
             if let Some(conflict) = &self.plan.conflict
@@ -179,8 +184,7 @@ impl Operator for TopN {
                 return Err(Fault::Fatal(conflict.clone()));
             }
         }
-        self.settle(None, context)?;
-        self.emitter.finish(context)
+        self.complete_changes(context)
     }
 
     fn stores(&mut self) -> Vec<&mut dyn Store> {

@@ -23,7 +23,7 @@ use crate::state::{Store, Values};
 const UNPROVEN_FAILURES_MAX: usize = 20;
 /// And after this many, if it has.
 const FAILURES_MAX: usize = 1000;
-const PROOF_TAG: u8 = 6;
+pub(crate) const PROOF_TAG: u8 = 6;
 
 pub(super) struct Transform {
     guest: Guest,
@@ -36,6 +36,8 @@ struct Effects {
     staged: Staged,
     logs: Logs,
     health: Health,
+    /// Whether an event may use only its own key.
+    is_keyed: bool,
 }
 
 struct Health {
@@ -59,6 +61,7 @@ impl Transform {
             staged: Staged::new(plan.outputs, place + 1),
             logs: Logs::default(),
             health,
+            is_keyed: plan.is_keyed,
         };
         Self { guest: Guest::new(&plan.module, &plan.variables), effects }
     }

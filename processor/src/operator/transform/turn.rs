@@ -218,6 +218,19 @@ impl Host for Turn<'_, '_> {
     fn ask(&mut self, request: Request) -> Result<Option<&[u8]>, String> {
         let current = self.current.ok_or("it uses state or timers")?;
         keyed::refusal(request).or_else(|| self.effects.keyed.excess()).map_or(Ok(()), Err)?;
+        if self.effects.is_keyed {
+            let own = self.event().and_then(|event| Payload::parse(event.payload)?.key);
+            let (Request::Get { key, .. }
+            | Request::Seek { key, .. }
+            | Request::Put { key, .. }
+            | Request::Timer { key, .. }) = request;
+            if own != Some(key) {
+                return Err(
+                    "the transform is keyed, and used the state or a timer of a key that is not the record's"
+                        .into(),
+                );
+            }
+        }
         // Either would have timers fire without end.
         if let (Due::Timer(firing), Request::Timer { clock, time_ms: Some(time_ms), .. }) = (current, request)
         {

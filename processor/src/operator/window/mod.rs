@@ -22,6 +22,7 @@ use logmill_sql::plan::{Slice, Window, WindowAggregate, WindowKind, WindowMethod
 pub(super) use session_rows::SessionRows;
 pub(super) use stamp::Stamp;
 
+use super::combiner::Partials;
 use super::{Context, Operator, Rows, Verdict};
 use crate::fault::Fault;
 use crate::state::Timers;
@@ -37,6 +38,11 @@ pub(super) fn aggregate(
         WindowMethod::Sliced => Box::new(sliced::Sliced::new(plan, schema)?),
         WindowMethod::Triggered => Box::new(triggered::Triggered::new(plan, schema, ttl)?),
     })
+}
+
+/// The plan's method must be [`WindowMethod::Columnar`].
+pub(super) fn partials(plan: WindowAggregate, schema: SchemaRef) -> Result<Box<dyn Partials>, Fault> {
+    Ok(Box::new(columnar::Columnar::new(plan, schema)?))
 }
 
 fn times(rows: &Rows, column: usize) -> &[i64] {

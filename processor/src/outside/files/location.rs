@@ -76,14 +76,26 @@ impl Location {
         Path::parse(format!("{}/{name}", self.root)).map_err(|error| error.to_string())
     }
 
-    /// The file appears whole and is durable. If it is there already, it stays as it is.
-    pub(super) fn publish(&self, folder: &str, name: &str, contents: Bytes) -> Result<(), String> {
-        // A local file is written under a name that no pattern for the table's files matches.
-        let hidden = format!(".{}.inprogress", name.rsplit_once('-').map_or(name, |(writer, _)| writer));
-        if let Some(root) = &self.local {
-            // What the store leaves of that after a crash.
-            drop(std::fs::remove_file(root.join(format!("{hidden}#1"))));
+    /// Removes the hidden files that start with `prefix`. Whoever is still writing one fails to publish it.
+    pub(super) fn sweep(&self, prefix: &str) {
+        let (all, prefix) =
+            (self.local.iter().flat_map(std::fs::read_dir).flatten().flatten(), format!(".{prefix}"));
+        for file in all.filter(|file| file.file_name().to_string_lossy().starts_with(&prefix)) {
+            drop(std::fs::remove_file(file.path()));
         }
+    }
+
+    /// The file appears whole and is durable. If it is there already, it stays as it is.
+    ///
+    /// A local file is first written under a hidden name made from `draft`, which nobody else may use meanwhile.
+    pub(super) fn publish(
+        &self,
+        folder: &str,
+        name: &str,
+        draft: &str,
+        contents: Bytes,
+    ) -> Result<(), String> {
+        let hidden = format!(".{draft}.inprogress");
         let (path, hidden) =
             (self.path(format!("{folder}/{name}").trim_start_matches('/'))?, self.path(&hidden)?);
         self.io.run(async {

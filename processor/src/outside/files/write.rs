@@ -90,6 +90,11 @@ fn note(written: Offset, writing: Offset) -> Vec<u8> {
     note
 }
 
+/// Starts the name of every file of an outbox.
+fn stem(outbox: &Outbox) -> String {
+    format!("part-{}", outbox.partition.topic.0.simple())
+}
+
 impl Writer {
     pub(in crate::outside) fn new(
         folder: &Folder,
@@ -103,6 +108,7 @@ impl Writer {
 
     /// Finishes the range that an earlier try had fixed.
     fn recover(&self, outbox: &Outbox, ledger: &mut dyn Ledger) -> Result<Gathered, Stall> {
+        self.location.sweep(&stem(outbox));
         let mut noted = wire::Reader(if ledger.note().is_empty() { &[0, 0] } else { ledger.note() });
         let mut offset = || noted.signed().map(Offset).map_err(Fault::from);
         let (mut gathered, until) = (Gathered::at(offset()?), offset()?);
@@ -112,11 +118,13 @@ impl Writer {
 
     fn write(&self, gathered: Gathered, outbox: &Outbox, ledger: &mut dyn Ledger) -> Result<Gathered, Stall> {
         let id = outbox.partition.topic.0;
-        let name = format!("part-{}-{:020}.{}", id.simple(), gathered.start.0, self.folder.format.name());
+        let name = format!("{}-{:020}.{}", stem(outbox), gathered.start.0, self.folder.format.name());
+        // A node that was paused may wake in the middle of this, while another has gone on to later files.
+        let draft = format!("{}.{}", stem(outbox), outbox.client.node_id());
         for (path, records) in gathered.records {
             let contents = self.contents(&records, id.into_bytes())?;
             self.location
-                .publish(&String::from_utf8_lossy(&path), &name, contents.into())
+                .publish(&String::from_utf8_lossy(&path), &name, &draft, contents.into())
                 .map_err(Stall::Target)?;
         }
         ledger.keep(note(gathered.end, gathered.end), Vec::new())?;

@@ -18,6 +18,7 @@ use super::{explain, refusal};
 use crate::log::for_each_record;
 use crate::operator::{Rejection, Verdict};
 use crate::outside::{Carrier, Folders, Io, Ledger, Outbox, Stall};
+use crate::state::wire::fingerprint;
 
 pub(in crate::outside) struct Writer {
     database: Database,
@@ -43,6 +44,17 @@ struct Row<'a> {
     offset: Offset,
     key: &'a [u8],
     value: Option<&'a [u8]>,
+}
+
+/// Each session of an outbox holds an advisory lock as its mark, and ends the others that have it. One of a node that
+/// is paused or cut off would keep its locks on rows for as long as its connection lasted.
+fn take_over([high, low]: [i32; 2]) -> String {
+    format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+         WHERE locktype = 'advisory' AND classid = {high} AND objid = {low} AND objsubid = 2
+           AND datname = current_database() AND usename = session_user AND pid <> pg_backend_pid();
+         SELECT pg_try_advisory_lock_shared({high}, {low})"
+    )
 }
 
 impl Writer {
@@ -131,6 +143,9 @@ impl Writer {
 
     fn open(&self, outbox: &Outbox) -> Result<(Session, Offset), Stall> {
         let (session, start) = (self.begin_session().map_err(Stall::Target)?, outbox.start()?);
+        let [a, b, c, d, e, f, g, h] = fingerprint(outbox.partition.topic.0.as_bytes()).to_be_bytes();
+        let mark = [[a, b, c, d], [e, f, g, h]].map(|half| i32::from_be_bytes(half) & i32::MAX);
+        self.ask(session.client.batch_execute(&take_over(mark)))?;
         // This waits for the outcome of a commit that an earlier connection left under way.
         let claim = format!(
             "INSERT INTO {} AS p VALUES ($1, $2) ON CONFLICT (outbox) DO UPDATE SET position = p.position RETURNING position",

@@ -86,7 +86,8 @@ impl Case {
             .map(|(name, value)| (name.into(), value.into()));
         let plan = logmill_sql::plan(&self.sql, &params.into()).map_err(|error| error.to_string())?;
         WAYS.iter().try_for_each(|way| {
-            let written = way.run(&plan, &self.given).and_then(|written| self.compare(written));
+            let written =
+                way.run(&plan, &self.given).and_then(|written| self.compare(written, way.workers != [1]));
             written.map_err(|wrong| format!("run {}:\n{wrong}", way.name))
         })
     }
@@ -98,7 +99,8 @@ impl Case {
         }
     }
 
-    fn compare(&self, mut written: BTreeMap<String, Vec<Record>>) -> Result<(), String> {
+    /// Several workers keep the order of each key, and not that between keys.
+    fn compare(&self, mut written: BTreeMap<String, Vec<Record>>, is_by_key: bool) -> Result<(), String> {
         let mut wrong = Vec::new();
         for (topic, (how, expected)) in &self.expected {
             let mut actual = written.remove(topic).unwrap_or_default();
@@ -108,8 +110,10 @@ impl Case {
             }
             for record in expected {
                 let reach = if *how == Expect::Sequence { 1 } else { usize::MAX };
-                match actual.iter().take(reach).position(|actual| record.accepts(actual)) {
-                    Some(found) => drop(actual.remove(found)),
+                let is_rival = |actual: &Record| !is_by_key || reach > 1 || actual.key == record.key;
+                let rivals = actual.iter().enumerate().filter(|(_, actual)| is_rival(actual));
+                match rivals.take(reach).find(|(_, actual)| record.accepts(actual)) {
+                    Some((found, _)) => drop(actual.remove(found)),
                     None => wrong.push(format!("{topic}: missing    {record}")),
                 }
             }

@@ -21,14 +21,28 @@ pub struct Way {
     /// Whether it commits after every round, and is then started again from its state.
     crashes: bool,
     spills: bool,
+    /// How many workers it has, at each start in turn.
+    pub workers: &'static [usize],
 }
 
-pub const WAYS: [Way; 5] = [
-    Way { name: "straight through", batch: |all| all, crashes: false, spills: false },
-    Way { name: "a record at a time", batch: |_| 1, crashes: false, spills: false },
-    Way { name: "three records at a time", batch: |_| 3, crashes: false, spills: false },
-    Way { name: "with a crash at each commit", batch: |all| all.div_ceil(40), crashes: true, spills: false },
-    Way { name: "with no memory for state", batch: |all| all.div_ceil(3), crashes: false, spills: true },
+const PLAIN: Way =
+    Way { name: "straight through", batch: |all| all, crashes: false, spills: false, workers: &[1] };
+const CRASHING: Way =
+    Way { name: "with a crash at each commit", batch: |all| all.div_ceil(40), crashes: true, ..PLAIN };
+const SPILLING: Way =
+    Way { name: "with no memory for state", batch: |all| all.div_ceil(3), spills: true, ..PLAIN };
+
+pub const WAYS: [Way; 9] = [
+    PLAIN,
+    Way { name: "a record at a time", batch: |_| 1, ..PLAIN },
+    Way { name: "three records at a time", batch: |_| 3, ..PLAIN },
+    CRASHING,
+    SPILLING,
+    Way { name: "on four workers", workers: &[4], ..PLAIN },
+    Way { name: "on four workers, three records at a time", batch: |_| 3, workers: &[4], ..PLAIN },
+    Way { name: "on another number of workers after each commit", workers: &[1, 4, 2, 3], ..CRASHING },
+    // Rows then cross the exchange as bytes, as they do between nodes.
+    Way { name: "on two workers with no memory", workers: &[2], ..SPILLING },
 ];
 
 impl Way {
@@ -46,8 +60,16 @@ impl Way {
     fn run_on(&self, plan: &JobPlan, topics: &mut Memory) -> Result<(), logmill_processor::Error> {
         let limits =
             if self.spills { Limits { memory_bytes: 0, ..Limits::default() } } else { Limits::default() };
-        let start = |topics: &mut Memory| {
-            Run::start(plan, limits, &Vec::from_iter(topics.state.clone()), START_MS + topics.at_ms, topics)
+        let mut workers = self.workers.iter().copied().cycle();
+        let mut start = |topics: &mut Memory| {
+            Run::start_on(
+                workers.next().unwrap(),
+                plan,
+                limits,
+                &Vec::from_iter(topics.state.clone()),
+                START_MS + topics.at_ms,
+                topics,
+            )
         };
         let mut run = start(topics)?;
         while !run.is_finished() {

@@ -14,6 +14,7 @@ use logmill_sql::plan::{Aggregate, AggregateFunction};
 
 use super::groups::{FIRST_FREE_FLAG, FLAGS, Group, Groups, OVERFLOWED, Texts};
 use crate::fault::Fault;
+use crate::operator::combiner::LARGE_SUM_SHIFT;
 use crate::state::wire::{Malformed, Reader, fingerprint, put_signed, put_unsigned};
 
 const SIGN: u64 = 1 << 63;
@@ -216,6 +217,16 @@ impl Accumulator {
             _ => return false,
         };
         !range.contains(&fall.saturating_add(least)) || !range.contains(&rise.saturating_add(greatest))
+    }
+
+    pub(super) fn is_large(&self, group: &[u64]) -> bool {
+        match self.kind {
+            Kind::SumInteger => (group[self.word] as i64).unsigned_abs() > i64::MAX as u64 >> LARGE_SUM_SHIFT,
+            Kind::SumDecimal => {
+                wide(&group[self.word..]).unsigned_abs() > MAX_DECIMAL as u128 >> LARGE_SUM_SHIFT
+            }
+            _ => false,
+        }
     }
 
     /// Adds each group of `from` to the one of `into` that `found` gives for it.

@@ -6,6 +6,7 @@
 mod accumulator;
 mod closing;
 mod groups;
+mod partial;
 mod results;
 mod slices;
 mod stored;
@@ -22,6 +23,7 @@ use super::{due, reject_late, slice_of, times};
 use crate::encoding::Columns;
 use crate::fault::Fault;
 use crate::operator::{Context, Operator, Rows, Verdict};
+use crate::parallel::Cargo;
 use crate::state::Store;
 use crate::status::WindowDue;
 
@@ -35,6 +37,8 @@ pub(super) struct Columnar {
     spilled: Spilled,
     keys: Keys,
     found: Vec<Group>,
+    /// Whether a sum was large when it was restored.
+    has_large_sums: bool,
 }
 
 impl Columnar {
@@ -48,7 +52,17 @@ impl Columnar {
         let kept_columns =
             plan.keys.iter().map(|key| key.column).chain(extremes.filter_map(|call| call.argument)).collect();
         let (slices, (spilled, keys, found)) = (Slices::new(&plan, group_width), Default::default());
-        Ok(Self { plan, schema, accumulators, kept_columns, slices, spilled, keys, found })
+        Ok(Self {
+            plan,
+            schema,
+            accumulators,
+            kept_columns,
+            slices,
+            spilled,
+            keys,
+            found,
+            has_large_sums: false,
+        })
     }
 
     /// Adds the rows of each slice, which keep their order.
@@ -154,6 +168,18 @@ impl Operator for Columnar {
             arguments: self.accumulators.iter().map(|call| call.input(columns)).collect::<Result<_, _>>()?,
         };
         self.add_all(&input, context)
+    }
+
+    fn receive(&mut self, cargo: Cargo, context: &mut Context) -> Result<(), Fault> {
+        match cargo {
+            Cargo::Rows(consignment) => self.process(consignment.rows, context),
+            Cargo::Partials(groups) => self.add_partials(&groups),
+            Cargo::Rejected(_) => unreachable!("they are for no operator"),
+        }
+    }
+
+    fn has_large_sums(&self) -> bool {
+        self.has_large_sums
     }
 
     fn stores(&mut self) -> Vec<&mut dyn Store> {

@@ -68,7 +68,7 @@ impl Spilled {
     }
 }
 
-fn write<'a>(
+pub(super) fn write<'a>(
     group: Group,
     groups: &Groups,
     calls: &[Accumulator],
@@ -86,7 +86,12 @@ fn write<'a>(
     value
 }
 
-fn read(value: &[u8], group: Group, groups: &mut Groups, calls: &[Accumulator]) -> Result<(), Malformed> {
+pub(super) fn read(
+    value: &[u8],
+    group: Group,
+    groups: &mut Groups,
+    calls: &[Accumulator],
+) -> Result<(), Malformed> {
     let mut value = Reader(value);
     while !value.0.is_empty() {
         let (tag, stored) = (u32::from_be_bytes(value.array()?), value.bytes()?);
@@ -106,7 +111,7 @@ impl Columnar {
         }
     }
 
-    fn read_name(&self, key: &mut Reader) -> Result<Slice, Malformed> {
+    pub(super) fn read_name(&self, key: &mut Reader) -> Result<Slice, Malformed> {
         match self.plan.window.kind {
             WindowKind::Tumble { size_ms, .. } => {
                 Ok(Slice::of(unordered(key.array()?).saturating_add(size_ms)))
@@ -223,7 +228,10 @@ impl Store for Columnar {
         self.keys.set(key.0);
         self.slices.change(slice, |groups| {
             groups.touch(&self.keys, &mut self.found);
-            read(value, self.found[0], groups, &self.accumulators)
+            read(value, self.found[0], groups, &self.accumulators)?;
+            let group = &groups.words[self.found[0] as usize..];
+            self.has_large_sums |= self.accumulators.iter().any(|call| call.is_large(group));
+            Ok::<_, Malformed>(())
         })?;
         self.slices.take_changed();
         Ok(())

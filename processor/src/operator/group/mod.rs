@@ -4,6 +4,8 @@
 //! the last flush are held decoded, each with the results that downstream has. A retraction and the insert
 //! that follows it in the same group are one change, so an update never empties a group on its way.
 
+mod partial;
+
 use std::hash::BuildHasher;
 use std::time::Duration;
 
@@ -11,12 +13,14 @@ use arrow::datatypes::SchemaRef;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use logmill_sql::plan;
+pub(super) use partial::Unsent;
 
 use super::aggregate::{Aggregator, Totals};
 use super::idle::Idle;
 use super::{Change, Context, Emitter, Operator, Rows, Verdict};
 use crate::encoding::Columns;
 use crate::fault::Fault;
+use crate::parallel::Cargo;
 use crate::state::wire::{Reader, put_unsigned};
 use crate::state::{Store, Values};
 
@@ -54,6 +58,11 @@ struct Group {
     is_changed: bool,
 }
 
+fn aggregator(plan: &plan::GroupAggregate, schema: &SchemaRef) -> Result<Aggregator, Fault> {
+    let types = schema.fields().iter().skip(plan.keys.len()).map(|field| field.data_type());
+    Aggregator::new(&plan.aggregates, types, plan.retracts, 1)
+}
+
 impl GroupAggregate {
     pub(super) fn new(
         plan: plan::GroupAggregate,
@@ -61,15 +70,22 @@ impl GroupAggregate {
         ttl: Option<Duration>,
         is_mini_batch: bool,
     ) -> Result<Self, Fault> {
-        let types = schema.fields().iter().skip(plan.keys.len()).map(|field| field.data_type());
-        let aggregator = Aggregator::new(&plan.aggregates, types, plan.retracts, 1)?;
+        let aggregator = aggregator(&plan, &schema)?;
         // A group's collections must expire with it, and not one by one.
         let is_one_entry = !aggregator.has_collections();
+        let mut stored = Values::new(0, ttl.filter(|_| is_one_entry));
+        if is_mini_batch {
+            let is_large = aggregator.large_sum_test();
+            stored.watch_restore(move |group| {
+                let mut group = Reader(group);
+                group.unsigned().and_then(|_rows| is_large(group.0))
+            });
+        }
         Ok(Self {
             is_mini_batch,
             has_ttl: ttl.is_some(),
             aggregator,
-            stored: Values::new(0, ttl.filter(|_| is_one_entry)),
+            stored,
             idle: Idle::new(2, ttl.filter(|_| !is_one_entry)),
             open: Vec::new(),
             index: HashTable::new(),
@@ -103,6 +119,11 @@ impl GroupAggregate {
         self.open_bytes += key.len() + group.shown.len() + OPEN_PART_BYTES * (1 + self.plan.aggregates.len());
         self.index.insert_unique(hash, slot, |&slot| self.hasher.hash_one(&self.open[slot].key[..]));
         Ok(slot)
+    }
+
+    fn end_batch(&mut self, context: &mut Context) -> Result<(), Fault> {
+        // Only stored groups expire.
+        if self.has_ttl { self.flush(context) } else { self.emitter.finish(context) }
     }
 
     /// Emits what has changed.
@@ -177,8 +198,26 @@ impl Operator for GroupAggregate {
                 self.settle(origin, context)?;
             }
         }
-        // Only stored groups expire.
-        if self.has_ttl { self.flush(context) } else { self.emitter.finish(context) }
+        self.end_batch(context)
+    }
+
+    fn receive(&mut self, cargo: Cargo, context: &mut Context) -> Result<(), Fault> {
+        match cargo {
+            Cargo::Rows(consignment) => self.process(consignment.rows, context),
+            Cargo::Partials(groups) => self.add_partials(&groups, context),
+            Cargo::Rejected(_) => unreachable!("they are for no operator"),
+        }
+    }
+
+    fn has_large_sums(&self) -> bool {
+        self.stored.has_restored_any()
+    }
+
+    fn complete_changes(&mut self, context: &mut Context) -> Result<(), Fault> {
+        if !self.is_mini_batch {
+            self.settle(None, context)?;
+        }
+        self.emitter.finish(context)
     }
 
     fn flush(&mut self, context: &mut Context) -> Result<(), Fault> {
