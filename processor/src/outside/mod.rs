@@ -8,13 +8,14 @@ pub(crate) mod files;
 mod io;
 pub(crate) mod postgres;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use bytes::Bytes;
 pub(crate) use io::Io;
 use logmill_broker::{Client, Interrupt};
 use logmill_protocol::ids::{Offset, PartitionId};
-use logmill_sql::plan::{External, JobPlan, Operator, Sink};
+use logmill_sql::plan::{External, JobPlan, Node, Operator, Sink};
 
 use crate::fault::Fault;
 use crate::log;
@@ -100,6 +101,24 @@ pub(crate) fn carrier(sink: &Sink, io: &Io, folders: &Folders) -> Result<Option<
         }
         None => None,
     })
+}
+
+/// For a cluster of several nodes, any of which may come to run the job.
+pub(crate) fn local_folder_notices(plan: &JobPlan) -> BTreeSet<String> {
+    let notice = |node: &Node| {
+        let (table, folder) = match &node.operator {
+            Operator::Sink(Sink { table, external: Some(External::Files(folder)), .. }) => (table, folder),
+            Operator::Source(source) => (&source.table, source.folder.as_ref()?),
+            _ => return None,
+        };
+        files::is_local(&folder.path).then(|| {
+            format!(
+                "table {table} is a local folder, and the job may move to any node; \
+                 --files-dir must be one shared folder on all of them"
+            )
+        })
+    };
+    plan.nodes.iter().filter_map(notice).collect()
 }
 
 /// Tries all that a plan needs from outside, and changes nothing.

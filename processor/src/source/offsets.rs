@@ -100,6 +100,12 @@ impl Source {
         Ok(())
     }
 
+    pub(crate) fn follow_leaders(&mut self, client: &Client) {
+        for (index, partition) in (0..).zip(&mut self.partitions.all) {
+            partition.note_leader(client.leader(PartitionId { topic: self.topic, index }));
+        }
+    }
+
     /// What a failed fetch means for the job.
     pub(crate) fn explain(&mut self, client: &Client, index: usize, error: impl std::fmt::Display) -> Fault {
         if let Err(fault) = self.follow_topic(client) {

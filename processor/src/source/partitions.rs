@@ -6,7 +6,7 @@
 //! is the greatest of theirs, whichever turned idle first.
 
 use logmill_broker::Fetched;
-use logmill_protocol::ids::Offset;
+use logmill_protocol::ids::{NodeId, Offset};
 use serde::{Deserialize, Serialize};
 
 use crate::operator::{FINAL_WATERMARK, NO_WATERMARK};
@@ -43,6 +43,7 @@ pub(crate) struct Partition {
     first_end: Option<Offset>,
     /// Where it saw that last.
     last_end: Offset,
+    leader: Option<NodeId>,
     quiet_since_ms: Option<u64>,
     is_idle: bool,
     is_paused: bool,
@@ -78,6 +79,7 @@ impl Partition {
             stride_ms: 0,
             first_end: None,
             last_end: position.next,
+            leader: None,
             quiet_since_ms: None,
             is_idle: false,
             is_paused: false,
@@ -98,6 +100,19 @@ impl Partition {
 
     pub(crate) fn is_wanted(&self) -> bool {
         matches!(self.state(), PartitionState::Active | PartitionState::Idle)
+    }
+
+    /// The offsets that the last fetch left unread.
+    pub(crate) fn backlog(&self) -> u64 {
+        let Position { next, end, .. } = self.position;
+        (end.map_or(self.last_end, |end| end.min(self.last_end)) - next).max(0) as u64
+    }
+
+    /// Producers may have been unable to reach the last leader, so the silence under it makes no partition idle.
+    pub(super) fn note_leader(&mut self, leader: Option<NodeId>) {
+        if std::mem::replace(&mut self.leader, leader) != leader && !self.is_idle {
+            self.quiet_since_ms = None;
+        }
     }
 
     fn holds_windows(&self) -> bool {
@@ -209,12 +224,8 @@ impl Partitions {
         self.all.iter().any(|partition| partition.is_wanted() && partition.has_backlog)
     }
 
-    /// The offsets that the last fetches left unread.
     pub(crate) fn backlog(&self) -> u64 {
-        let left = |Partition { position, last_end, .. }: &Partition| {
-            (position.end.map_or(*last_end, |end| end.min(*last_end)) - position.next).max(0) as u64
-        };
-        self.all.iter().map(left).sum()
+        self.all.iter().map(Partition::backlog).sum()
     }
 
     /// When a fetch should next report, even if no record has come.
@@ -262,6 +273,22 @@ mod tests {
             assert_eq!(watermark_after(&mut partitions, &[log(10, 10), slow], 0), 3);
             assert_eq!(watermark_after(&mut partitions, &[log(10, 10), slow], 4_999), 3);
             assert_eq!(watermark_after(&mut partitions, &[log(10, 10), slow], 5_000), expected);
+        }
+    }
+
+    #[test]
+    fn the_idle_timeout_starts_again_under_a_new_leader() {
+        let mut partitions = partitions(&[100, 3]);
+        for (leader, now_ms, expected) in [
+            (1, 0, PartitionState::Active),
+            (2, 6_000, PartitionState::Active),
+            (2, 10_999, PartitionState::Active),
+            (2, 11_000, PartitionState::Idle),
+            (3, 12_000, PartitionState::Idle),
+        ] {
+            partitions.all[1].note_leader(Some(NodeId(leader)));
+            partitions.sighted(1, log(10, 10), now_ms);
+            assert_eq!(partitions.all[1].state(), expected, "at {now_ms}");
         }
     }
 

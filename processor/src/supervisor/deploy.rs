@@ -81,6 +81,9 @@ impl Jobs {
             kept_state: Vec::new(),
             notices: plan.notices.clone(),
         };
+        if self.host.client.nodes().len() > 1 {
+            deployment.notices.extend(outside::local_folder_notices(&plan));
+        }
         if old.is_some() && from_snapshot.is_some() {
             return Err(Error::Conflict(format!(
                 "job {name} exists, and only a new job can start from a snapshot"

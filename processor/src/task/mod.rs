@@ -58,6 +58,8 @@ pub(crate) struct Task {
     /// How long the task took to start.
     pub(crate) restore_ms: u64,
     commit_due_ms: u64,
+    /// The cluster's count of changes when the sources last looked at their leaders.
+    changes_seen: Option<u64>,
     pub(crate) interrupt: Interrupt,
     /// For the sources of files, by their place among the sources.
     readers: BTreeMap<usize, files::Reader>,
@@ -132,6 +134,10 @@ impl Task {
         }
         // A partition that was added meanwhile must hold the watermark before it moves.
         sources.iter_mut().try_for_each(|source| source.follow_topic(&self.client))?;
+        let changes = self.client.changes();
+        if self.changes_seen.replace(changes) != Some(changes) {
+            sources.iter_mut().for_each(|source| source.follow_leaders(&self.client));
+        }
         let depth = |(place, _): &Reading| std::cmp::Reverse(sources[*place].table_depth);
 
         let now = self.client.now();

@@ -133,6 +133,7 @@ impl Task {
             producer,
             seats,
             commit_due_ms,
+            changes_seen: None,
             interrupt: interrupt.clone(),
             readers,
             is_blocked: !deliveries.is_empty(),

@@ -46,14 +46,16 @@ impl Report {
 
     /// Adds the backlog as it is now, which grows also while the job is paused, stuck or failed.
     pub(crate) fn into_status(mut self, client: &Client) -> JobStatus {
-        // A partition with no leader keeps the caller waiting, and the next ones would too.
+        // A partition with no leader keeps the caller waiting, and the next ones would too. They keep the backlog
+        // that the task last saw.
         let mut is_electing = false;
         for (partition, (log, end)) in self.status.partitions.iter_mut().zip(self.logs) {
             let end = end.or_else(|| {
                 let bounds = (!is_electing).then(|| client.bounds(log))?;
                 Some(bounds.inspect_err(|&code| is_electing = may_pass(code)).ok()?.last_stable)
             });
-            partition.backlog = end.map_or(0, |end| (end.0 - partition.offset).max(0) as u64);
+            let unknown = if is_electing { partition.backlog } else { 0 };
+            partition.backlog = end.map_or(unknown, |end| (end.0 - partition.offset).max(0) as u64);
             self.status.backlog += partition.backlog;
         }
         self.status
@@ -75,7 +77,7 @@ impl Task {
                     topic: source.plan().topic.clone(),
                     partition: id.index,
                     offset: position.next.0 >> shift,
-                    backlog: 0,
+                    backlog: partition.backlog(),
                     watermark_ms: known(position.watermark),
                     state: partition.state(),
                 });

@@ -33,6 +33,10 @@ pub(in crate::outside) struct Location {
     io: Io,
 }
 
+pub(in crate::outside) fn is_local(path: &str) -> bool {
+    Url::parse(path).map_or(true, |url| url.scheme() == "file")
+}
+
 impl Location {
     pub(in crate::outside) fn open(path: &str, io: &Io, folders: &Folders) -> Result<Self, String> {
         let url = Url::parse(path).ok();
