@@ -17,6 +17,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from brokers import Broker
+from cluster import Cluster
 from processes import PATIENCE_S
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
@@ -36,7 +37,7 @@ class Stored(NamedTuple):
 
 
 class Witness:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker | Cluster) -> None:
         self.broker = broker
         self.settings: dict[str, Any] = {
             "bootstrap.servers": broker.address,
@@ -117,6 +118,7 @@ class Witness:
             limits = struct.pack(">iiiibii", -1, 0, 0, 1 << 24, 0, 0, -1)
             partition = struct.pack(">iiqqi", 0, -1, offset, -1, 1 << 24)
             one, none = struct.pack(">i", 1), struct.pack(">i", 0)
+            assert isinstance(self.broker, Broker)
             response = self.broker.call(1, 10, limits + one + name + one + partition + none)
             return response[struct.calcsize(f">ihii{len(name)}siihqqqii") :]
 

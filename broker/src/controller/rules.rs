@@ -15,8 +15,8 @@ use crate::settings::{Overrides, Scope};
 
 pub(crate) const TOPIC_NAME_BYTES_MAX: usize = 249;
 pub(crate) const TOPIC_PARTITIONS_MAX: i32 = 20_000;
-/// Internal topics are created even beyond this, so that groups and transactions work on a full node.
-pub(crate) const NODE_PARTITIONS_MAX: usize = 100_000;
+/// Internal topics are created even beyond this, so that groups and transactions work in a full cluster.
+pub(crate) const CLUSTER_PARTITIONS_MAX: usize = 100_000;
 /// Groups that have settings of their own. Every checkpoint rewrites them.
 pub(crate) const SCOPES_MAX: usize = 10_000;
 
@@ -131,8 +131,8 @@ fn check_room(catalog: &Catalog, total: i32, added: i32) -> Result<(), Refusal> 
     let present = catalog.partition_count();
     let fault = if total > TOPIC_PARTITIONS_MAX {
         format!("a topic has at most {TOPIC_PARTITIONS_MAX} partitions, not {total}")
-    } else if added > 0 && present + added as usize > NODE_PARTITIONS_MAX {
-        format!("a node holds at most {NODE_PARTITIONS_MAX} partitions, and this one has {present}")
+    } else if added > 0 && present + added as usize > CLUSTER_PARTITIONS_MAX {
+        format!("a cluster holds at most {CLUSTER_PARTITIONS_MAX} partitions, and this one has {present}")
     } else {
         return Ok(());
     };

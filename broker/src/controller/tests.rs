@@ -3,9 +3,10 @@ use std::collections::BTreeMap;
 use logmill_protocol::ids::{LeaderEpoch, NodeId};
 use uuid::Uuid;
 
-use super::rules::{NODE_PARTITIONS_MAX, SCOPES_MAX};
+use super::rules::{CLUSTER_PARTITIONS_MAX, SCOPES_MAX};
 use super::*;
 use crate::catalog::{Leader, OFFSETS_TOPIC};
+use crate::cluster::Member;
 use crate::settings::topic::Edit;
 
 fn open(snapshot: Option<&[u8]>) -> Controller {
@@ -57,6 +58,17 @@ fn commands_keep_their_bytes() {
         ("c", Edit::Append("x".into())),
         ("d", Edit::Subtract("x".into())),
     ];
+    let (partition, holders) = (PartitionId { topic: id(9), index: 1 }, Holders::from_slice(&[MemberId(7)]));
+    let member = Member {
+        id: MemberId(7),
+        node_id: NodeId(2),
+        boot: 3,
+        host: "h".into(),
+        port: 5,
+        peer_address: Some("p".into()),
+        rack: Some("r".into()),
+        version: 1,
+    };
     for (command, golden) in [
         (Command::Found { cluster_id: id(9).0 }, format!("01 00 {uuid}")),
         (
@@ -72,6 +84,29 @@ fn commands_keep_their_bytes() {
         (set(Scope::Cluster, "a", "x"), "01 08 00 00 01 0161000178".into()),
         (set(Scope::Node(NodeId(2)), "a", "x"), "01 08 0104 00 01 0161000178".into()),
         (set(Scope::Group("g".into()), "a", "x"), "01 08 020167 00 01 0161000178".into()),
+        (
+            Command::CreatePlacedTopic {
+                name: "t".into(),
+                id: id(9),
+                overrides: Overrides::new(),
+                replicas: Some(1),
+                partitions: vec![holders.clone()],
+            },
+            format!("01 09 0174 {uuid} 00 0101 01 0107"),
+        ),
+        (
+            Command::AddPartitions { id: id(9), first: 1, partitions: vec![holders.clone()] },
+            format!("01 0a {uuid} 02 01 0107"),
+        ),
+        (Command::Register(member), "01 0b 07 04 03 0168 05 010170 010172 01".into()),
+        (Command::Decommission { node_id: NodeId(2), is_wanted: true }, "01 0c 04 01".into()),
+        (Command::Retire(MemberId(7)), "01 0d 07".into()),
+        (Command::Reassign(vec![(partition, holders)]), format!("01 0e 01 {uuid} 02 0107")),
+        (Command::Arrive(vec![(partition, 3)]), format!("01 0f 01 {uuid} 02 03")),
+        (
+            Command::SwapDocument { key: "k".into(), expected: None, new: Some("v".into()) },
+            "01 10 016b 00 010176".into(),
+        ),
     ] {
         assert_eq!(hex(&command.encode()), golden.replace(' ', ""));
         assert_eq!(Command::decode(&command.encode()), Ok(command));
@@ -204,13 +239,13 @@ fn an_internal_topic_keeps_its_name_partitions_and_policy() {
 }
 
 #[test]
-fn partitions_are_limited_for_a_topic_and_for_the_node() {
+fn partitions_are_limited_for_a_topic_and_for_the_cluster() {
     let mut controller = open(None);
     assert_eq!(
         refusal(&mut controller, create("t", 1, TOPIC_PARTITIONS_MAX + 1)),
         ErrorCode::PolicyViolation
     );
-    for number in 0..NODE_PARTITIONS_MAX as u128 / TOPIC_PARTITIONS_MAX as u128 {
+    for number in 0..CLUSTER_PARTITIONS_MAX as u128 / TOPIC_PARTITIONS_MAX as u128 {
         controller.apply(create(&format!("t{number}"), number + 10, TOPIC_PARTITIONS_MAX)).unwrap();
     }
     assert_eq!(refusal(&mut controller, create("t", 1, 1)), ErrorCode::PolicyViolation);

@@ -137,3 +137,37 @@ impl Envelope {
         Some(message)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use raft::eraftpb::Entry;
+
+    use super::*;
+
+    #[test]
+    fn what_is_said_keeps_its_bytes_and_its_meaning_to_raft() {
+        let entry =
+            LooseEntry::of(Entry { term: 3, context: "h".into(), data: "d".into(), ..Entry::default() });
+        for (said, golden) in [
+            (
+                Said::Append { after: (4, 3), commit: 2, floor: 1, entries: vec![entry] },
+                &[0, 4, 3, 2, 1, 1, 3, 0, 1, b'h', 1, b'd'][..],
+            ),
+            (Said::Appended { index: 4, commit: 2, refusal: Some((3, 1)) }, &[1, 4, 2, 1, 3, 1]),
+            (Said::Heartbeat { commit: 2, floor: 1, round: 5 }, &[2, 2, 1, 5]),
+            (Said::Heard { commit: 2, round: 5 }, &[3, 2, 5]),
+            (Said::Ask { is_trial: true, last: (4, 3) }, &[4, 1, 4, 3]),
+            (Said::Vote { is_trial: false, is_granted: true }, &[5, 0, 1]),
+            (Said::TakeOver, &[6]),
+            (Said::Behind { base: (4, 3) }, &[7, 4, 3]),
+            (Said::Resigned, &[8]),
+        ] {
+            let (group, golden) = (GroupId::Controller, [&[0, 7, 8, 3], golden].concat());
+            let envelope = Envelope { group, from: ReplicaId(7), to: ReplicaId(8), term: 3, said };
+            assert_eq!(postcard::to_stdvec(&envelope).unwrap(), golden);
+            if let Some(message) = envelope.into_raft() {
+                assert_eq!(postcard::to_stdvec(&Envelope::from_raft(group, message, 1)).unwrap(), golden);
+            }
+        }
+    }
+}
