@@ -5,7 +5,7 @@ mod read;
 mod rows;
 mod write;
 
-pub(super) use location::Location;
+pub(super) use location::{Location, is_local};
 pub(crate) use read::{FILE_BITS, Reader};
 pub(super) use write::Writer;
 pub(crate) use write::path_refusal;
