@@ -6,7 +6,12 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use logmill_protocol::batch::{BatchBuilder, Codec, Rules, validate};
 
 fn batch_validation(criterion: &mut Criterion) {
-    let rules = Rules { bytes_max: 1 << 20, requires_keys: true, timestamps_ms: 0..=i64::MAX };
+    let rules = Rules {
+        bytes_max: 1 << 20,
+        decompressed_bytes_max: 128 << 20,
+        requires_keys: true,
+        timestamps_ms: 0..=i64::MAX,
+    };
     let mut group = criterion.benchmark_group("batch_validation");
     for (records, value_bytes, codec) in [
         (1, 200, Codec::None),

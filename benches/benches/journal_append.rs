@@ -17,6 +17,8 @@ fn open(folder: &Path) -> Storage {
         checkpoint_bytes: 64 << 20,
         cache_bytes: 64 << 20,
         lend_bytes_min: 64 << 10,
+        unwritten_bytes_max: 128 << 20,
+        reserve_bytes: 1 << 20,
         journal_salt: 1,
     };
     Storage::open(Arc::new(RealDisk), &options).expect("the folder is new").0

@@ -94,12 +94,12 @@ pub struct Broker {
 }
 
 /// All that a node is handed.
-struct Parts {
-    config: Config,
-    disk: Arc<dyn Disk>,
-    clock: Arc<dyn Clock>,
-    random: SmallRng,
-    lend_bytes_min: usize,
+pub(crate) struct Parts {
+    pub config: Config,
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    pub random: SmallRng,
+    pub lend_bytes_min: usize,
 }
 
 impl Broker {
@@ -134,62 +134,18 @@ impl Broker {
         parts: Parts,
         runner: impl FnOnce(mpsc::UnboundedSender<Command>) -> std::io::Result<R>,
     ) -> Result<Self, StartError> {
-        let Parts { config, disk, clock, mut random, lend_bytes_min } = parts;
-        let Config { data_dir, listen, advertise: (host, port), node_id, settings, peering } = config;
-        let options = Options {
-            data_dir: data_dir.clone(),
-            journal_dir: settings.journal_dir.clone().unwrap_or_else(|| data_dir.join("journal")),
-            journal_file_bytes: settings.journal_file_bytes,
-            checkpoint_bytes: settings.checkpoint_bytes,
-            cache_bytes: settings.cache_bytes as usize,
-            lend_bytes_min,
-            journal_salt: random.random(),
-        };
-        let listeners = net::bind(&listen)?;
-        let address = listeners.first().map(TcpListener::local_addr).transpose()?;
-        let peer_listeners = net::bind(peering.as_ref().map_or(&[], |peering| &peering.listen))?;
-        let peer_port =
-            peer_listeners.first().map(TcpListener::local_addr).transpose()?.map(|each| each.port());
-        let opened = Storage::open(disk.clone(), &options)?;
+        let peer_listen = parts.config.peering.as_ref().map(|peering| &peering.listen[..]);
+        let (listeners, peer_listeners) =
+            (net::bind(&parts.config.listen)?, net::bind(peer_listen.unwrap_or_default())?);
+        let first = |listeners: &[TcpListener]| listeners.first().map(TcpListener::local_addr).transpose();
+        let (address, waits) = (first(&listeners)?, peer_listen.is_none());
+        let ports = (address.map(|each| each.port()), first(&peer_listeners)?.map(|each| each.port()));
 
         let (commands, inbox) = mpsc::unbounded_channel();
-        let runner = runner(commands.clone())?;
-        let (id, port) =
-            (NodeId(node_id), port.or(address.map(|address| address.port())).unwrap_or_default());
-        let (settings, catalog, sockets) =
-            (Arc::new(settings), Arc::new(Catalog::new(id)), Sockets::new(commands.clone()));
-        let peer_address = peering.as_ref().map(|Peering { advertise: (host, port), .. }| {
-            net::address(host, port.or(peer_port).unwrap_or_default())
-        });
-        let rack = settings.broker_rack.clone();
-        let member =
-            Member { node_id: id, host: host.clone(), port, peer_address, rack, ..Member::default() };
-        let (waits, edge_random) = (peering.is_none(), SmallRng::from_rng(&mut random));
-        let shard = Shard::open(shard::Parts {
-            member,
-            settings: settings.clone(),
-            catalog: catalog.clone(),
-            random,
-            opened,
-            network: peering.map(|peering| (Box::new(sockets.clone()) as Box<dyn Network>, peering.seeds)),
-            now: clock.now(),
-        });
-        let shard = shard.map_err(StartError::Failed)?;
-        let node = Arc::new(Node {
-            id,
-            member: shard.member(),
-            host,
-            port,
-            settings,
-            catalog,
-            clock,
-            disk,
-            data_dir,
-            commands,
-            random: Mutex::new(edge_random),
-            producer_ids: Default::default(),
-            services: Default::default(),
-        });
+        let sockets = Sockets::new(commands.clone());
+        let network = (!waits).then(|| Box::new(sockets.clone()) as Box<dyn Network>);
+        let (shard, node) = assemble(parts, ports, commands.clone(), network)?;
+        let runner = runner(commands)?;
 
         let (announce, life) = watch::channel(Life::Starting);
         let runtime = driver::runtime()?;
@@ -213,7 +169,7 @@ impl Broker {
         })?;
 
         let broker = Self { node, address, life, thread: Some(thread) };
-        match waits.then(|| crate::client::block_on(broker.ready())) {
+        match waits.then(|| crate::threads::block_on(broker.ready())) {
             Some(Err(Ending::Failed(cause))) => Err(StartError::Failed(cause)),
             _ => Ok(broker),
         }
@@ -248,7 +204,7 @@ impl Broker {
     /// an earlier failure.
     pub fn stop(mut self) -> Result<(), String> {
         self.join();
-        match crate::client::block_on(self.life_after(&[Life::Starting, Life::Serving])) {
+        match crate::threads::block_on(self.life_after(&[Life::Starting, Life::Serving])) {
             Life::Ended(Ending::Failed(cause)) => Err(cause),
             _ => Ok(()),
         }
@@ -264,6 +220,64 @@ impl Broker {
         drop(self.node.commands.send(Command::Stop));
         drop(self.thread.take().map(JoinHandle::join));
     }
+}
+
+/// Opens the data folder. The ports are those listened on, for clients and for peers.
+pub(crate) fn assemble(
+    Parts { config, disk, clock, mut random, lend_bytes_min }: Parts,
+    (own_port, peer_port): (Option<u16>, Option<u16>),
+    commands: mpsc::UnboundedSender<Command>,
+    network: Option<Box<dyn Network>>,
+) -> Result<(Shard, Arc<Node>), StartError> {
+    let Config { data_dir, advertise: (host, port), node_id, settings, peering, .. } = config;
+    let shares = settings.shares();
+    let options = Options {
+        data_dir: data_dir.clone(),
+        journal_dir: settings.journal_dir.clone().unwrap_or_else(|| data_dir.join("journal")),
+        journal_file_bytes: settings.journal_file_bytes,
+        checkpoint_bytes: settings.checkpoint_bytes,
+        cache_bytes: shares.cache as usize,
+        unwritten_bytes_max: shares.queue as usize,
+        reserve_bytes: settings.disk_reserve_bytes,
+        lend_bytes_min,
+        journal_salt: random.random(),
+    };
+    let opened = Storage::open(disk.clone(), &options)?;
+    let (id, port) = (NodeId(node_id), port.or(own_port).unwrap_or_default());
+    let (settings, catalog) = (Arc::new(settings), Arc::new(Catalog::new(id)));
+    let peer_address = peering.as_ref().map(|Peering { advertise: (host, port), .. }| {
+        net::address(host, port.or(peer_port).unwrap_or_default())
+    });
+    let (rack, edge_random) = (settings.broker_rack.clone(), SmallRng::from_rng(&mut random));
+    let shard = Shard::open(shard::Parts {
+        member: Member { node_id: id, host: host.clone(), port, peer_address, rack, ..Member::default() },
+        settings: settings.clone(),
+        catalog: catalog.clone(),
+        random,
+        opened,
+        network: network.zip(peering.map(|peering| peering.seeds)),
+        now: clock.now(),
+    });
+    let shard = shard.map_err(StartError::Failed)?;
+    let node = Node {
+        id,
+        member: shard.member(),
+        host,
+        port,
+        settings,
+        catalog,
+        clock,
+        disk,
+        data_dir,
+        commands,
+        random: Mutex::new(edge_random),
+        producer_ids: Default::default(),
+        services: Default::default(),
+        requests: net::Pool::new(shares.requests),
+        answers: net::Pool::new(shares.answers),
+        unpacking: Arc::new(tokio::sync::Semaphore::new(1)),
+    };
+    Ok((shard, Arc::new(node)))
 }
 
 impl Drop for Broker {

@@ -24,12 +24,18 @@ mod read;
 mod replication;
 mod settings;
 mod shard;
+#[doc(hidden)]
+pub mod simulation;
+#[doc(hidden)]
+pub mod threads;
 
 pub use broker::{Broker, Config, Ending, Peering, Simulation, StartError};
 pub use catalog::Topic;
 pub use client::{Client, Fetched, Interrupt, TransactionalProducer};
 pub use cluster::{ClusterStatus, Move, NodeState, NodeStatus, PartitionHealth};
 pub use controller::Refusal;
+#[doc(hidden)]
+pub use net::{Eviction, Place, Places};
 pub use partition::Bounds;
 pub use settings::{Overrides, SettingError, Settings, TopicConfig};
 pub use shard::FetchFrom;

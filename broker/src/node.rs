@@ -41,6 +41,11 @@ pub(crate) struct Node {
     pub random: Mutex<SmallRng>,
     pub producer_ids: tokio::sync::Mutex<Range<i64>>,
     pub services: errand::Services,
+    /// The memory that requests hold until they are answered, and that answers hold until they are sent.
+    pub requests: Arc<crate::net::Pool>,
+    pub answers: Arc<crate::net::Pool>,
+    /// Requests that decompress to very much take turns.
+    pub unpacking: Arc<tokio::sync::Semaphore>,
 }
 
 /// Never one whose base 64 starts with a dash, which Kafka's tools would take for a flag.

@@ -48,12 +48,21 @@ pub(crate) async fn fetch(
         Vec::from_iter(fetch.partitions.iter().filter(|_| !is_one_node).map(|(from, _)| from.partition));
     let found = node.send(|reply| Command::Fetch(fetch, reply)).await.map_err(|_| STOPPING)?;
     let (mut outcomes, mut reading) = (Vec::with_capacity(found.len()), Vec::new());
+    let mut share = node.answers.take(0);
     for outcome in found {
-        let place = outcomes.len();
-        outcomes.push(outcome.map(|Found { data, cold }| {
-            reading.extend(cold.map(|cold| (place, off_thread(move || (cold.run(), cold)))));
-            data
+        let (place, mut cold) = (outcomes.len(), None);
+        outcomes.push(outcome.map(|found| {
+            cold = found.cold;
+            found.data
         }));
+        // While memory is short, a fetch reads one partition, and the others have nothing for now.
+        if let Some(cold) = cold.filter(|_| reading.is_empty() || !node.answers.is_exhausted()) {
+            if reading.is_empty() {
+                share.await_room().await;
+            }
+            share.grow(cold.bytes_max());
+            reading.push((place, off_thread(move || (cold.run(), cold))));
+        }
     }
     for (place, read) in reading {
         match (read.await?, &mut outcomes[place]) {

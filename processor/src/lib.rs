@@ -12,7 +12,7 @@ mod engine;
 mod error;
 mod fault;
 pub mod format;
-mod lock;
+mod hash;
 mod log;
 mod names;
 #[doc(hidden)]

@@ -18,7 +18,7 @@ pub(crate) fn may_pass(code: ErrorCode) -> bool {
 pub(crate) fn patiently<T>(mut request: impl FnMut() -> Result<T, ErrorCode>) -> Result<T, ErrorCode> {
     for pause_ms in PAUSES_MS {
         match request() {
-            Err(code) if may_pass(code) => std::thread::sleep(Duration::from_millis(pause_ms)),
+            Err(code) if may_pass(code) => crate::threads::sleep(Duration::from_millis(pause_ms)),
             outcome => return outcome,
         }
     }

@@ -1,8 +1,12 @@
 //! The threads that plan and run jobs. A panic on one fails its job, and nothing else.
+//!
+//! They wait only through the broker's `threads`, so that a simulator can schedule them.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::{self, JoinHandle};
+use std::thread;
+
+pub(crate) use logmill_broker::threads::{Thread, block_for, block_on, lock, sleep, wait_while};
 
 use crate::fault::Fault;
 
@@ -16,15 +20,13 @@ fn no_thread(error: std::io::Error) -> Fault {
     Fault::Transient(format!("no thread can be started: {error}"))
 }
 
-pub(crate) fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Fault> {
-    thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(work).map_err(no_thread)
+pub(crate) fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Result<Thread, Fault> {
+    logmill_broker::threads::spawn(thread::Builder::new().name(name).stack_size(STACK_BYTES), work)
+        .map_err(no_thread)
 }
 
 /// At a lower priority than the broker's.
-pub(crate) fn spawn_for_job(
-    name: String,
-    work: impl FnOnce() + Send + 'static,
-) -> Result<JoinHandle<()>, Fault> {
+pub(crate) fn spawn_for_job(name: String, work: impl FnOnce() + Send + 'static) -> Result<Thread, Fault> {
     spawn(name, move || {
         #[cfg(target_os = "linux")]
         if let Err(error) = lower_priority() {
@@ -45,6 +47,9 @@ fn lower_priority() -> rustix::io::Result<()> {
 pub(crate) fn on_large_stack<T: Send, E: Send + From<Fault>>(
     work: impl FnOnce() -> Result<T, E> + Send,
 ) -> Result<T, E> {
+    if logmill_broker::threads::is_simulated() {
+        return work();
+    }
     thread::scope(|scope| {
         let builder = thread::Builder::new().name("job change".into()).stack_size(STACK_BYTES);
         let working = builder.spawn_scoped(scope, work).map_err(no_thread)?;

@@ -4,8 +4,12 @@ use logmill_protocol::ids::{LeaderEpoch, Offset, Producer, ProducerId};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-const ANYTHING: Rules =
-    Rules { bytes_max: 1 << 20, requires_keys: false, timestamps_ms: i64::MIN..=i64::MAX };
+const ANYTHING: Rules = Rules {
+    bytes_max: 1 << 20,
+    decompressed_bytes_max: 128 << 20,
+    requires_keys: false,
+    timestamps_ms: i64::MIN..=i64::MAX,
+};
 const HEADERS: [Header<'static>; 3] = [(b"h", Some(b"1")), (b"none", None), (b"h", Some(b""))];
 
 fn sample(codec: Codec) -> Vec<u8> {

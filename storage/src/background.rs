@@ -3,7 +3,7 @@
 //! One job runs at a time, so jobs take effect in order. A checkpoint writes, then syncs, then
 //! replaces the manifest, and only then removes files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::IoSlice;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,10 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use logmill_protocol::ids::PartitionId;
 
-use crate::disk::{Access, BLOCK_BYTES, File, Gather, block_start};
+use crate::disk::{Access, BLOCK_BYTES, Gather, block_start};
 use crate::layout::Files;
 use crate::manifest::{LogMeta, Manifest};
-use crate::{Error, Result, SegmentMeta, sweep};
+use crate::repair::Patch;
+use crate::reserve::Level;
+use crate::{Result, SegmentMeta, sweep};
 
 /// Jobs count from 1, so the default stands for one that is long done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +46,10 @@ pub(crate) struct Work {
     pub is_gentle: bool,
     /// First, removes whatever these logs do not account for.
     pub sweep: Option<Vec<LogMeta>>,
-    writes: Vec<SegmentWrite>,
+    /// On a full disk: what may be removed before all else.
+    pub doomed: Option<BTreeSet<PathBuf>>,
+    pub patches: Vec<Patch>,
+    writes: VecDeque<SegmentWrite>,
     syncs: Vec<SegmentSync>,
     /// With the paths that it no longer names.
     pub manifest: Option<(Manifest, Vec<PathBuf>)>,
@@ -56,15 +61,17 @@ pub(crate) struct Background {
     pub gathering: Work,
     gathering_bytes: usize,
     running_bytes: Option<usize>,
+    /// The rest of a job that found no room. It counts as running.
+    pub held: Option<Box<Work>>,
     started: u64,
 }
 
 impl Background {
     pub fn write(&mut self, write: SegmentWrite) -> JobNumber {
         self.gathering_bytes += write.bytes();
-        match self.gathering.writes.last_mut() {
+        match self.gathering.writes.back_mut() {
             Some(last) if last.is_followed_by(&write) => last.pieces.extend(write.pieces),
-            _ => self.gathering.writes.push(write),
+            _ => self.gathering.writes.push_back(write),
         }
         JobNumber(self.started + 1)
     }
@@ -87,7 +94,8 @@ impl Background {
 
     pub fn take(&mut self) -> Option<Work> {
         let work = &self.gathering;
-        if self.is_running() || (work.sweep.is_none() && work.writes.is_empty() && work.manifest.is_none()) {
+        let has_chores = work.sweep.is_some() || work.doomed.is_some() || !work.patches.is_empty();
+        if self.is_running() || (!has_chores && work.writes.is_empty() && work.manifest.is_none()) {
             return None;
         }
         self.started += 1;
@@ -100,16 +108,69 @@ impl Background {
     }
 }
 
+/// How a job has ended.
+pub(crate) enum Worked {
+    Done,
+    /// It has also looked for room: with the reserve's level if that is still short.
+    Measured(Option<Level>),
+    NoRoom(Box<Work>, Level),
+}
+
 impl Work {
-    pub fn run(self, files: &Arc<Files>) -> Result<()> {
-        if let Some(logs) = &self.sweep {
-            sweep::sweep(files, logs)?;
+    pub fn run(mut self: Box<Self>, files: &Arc<Files>) -> Result<Worked> {
+        let measures = self.sweep.is_some() || self.doomed.is_some();
+        let outcome = self
+            .make_room(files)
+            .and_then(|has_room| if has_room { self.attempt(files).map(|()| true) } else { Ok(false) });
+        let is_done = outcome.or_else(|error| if error.is_full() { Ok(false) } else { Err(error) })?;
+        if is_done && !measures {
+            return Ok(Worked::Done);
         }
-        for write in self.writes {
+        let level = match files.fill_reserve() {
+            Err(error) if error.is_full() => Level { held_bytes: 0, wanted_bytes: 1 },
+            level => level?,
+        };
+        let mut has_room = level.held_bytes == level.wanted_bytes;
+        for folder in [&files.data_dir, &files.journal_dir] {
+            has_room &= files.disk.space(folder)?.free_bytes > level.wanted_bytes / 2;
+        }
+        Ok(if is_done { Worked::Measured((!has_room).then_some(level)) } else { Worked::NoRoom(self, level) })
+    }
+
+    /// Says whether the work is worth trying. Only a little may come out of the reserve.
+    fn make_room(&mut self, files: &Files) -> Result<bool> {
+        self.sweep.iter().try_for_each(|logs| sweep::sweep(files, logs))?;
+        self.sweep = None;
+        let Some(doomed) = self.doomed.take() else { return Ok(true) };
+        doomed.iter().try_for_each(|path| files.disk.remove(path))?;
+        let stays = |partition: PartitionId, segment: &SegmentMeta| {
+            !doomed.contains(&files.topic(partition.topic))
+                && !doomed.contains(&files.segment(partition, segment))
+        };
+        self.writes.retain(|write| stays(write.partition, &write.segment));
+        self.syncs.retain(|sync| stays(sync.partition, &sync.segment));
+        let blocks = 2 * (self.writes.len() + self.syncs.len()) + 2 * usize::from(self.manifest.is_some());
+        let manifest_bytes = self.manifest.as_ref().map_or(0, |(manifest, _)| manifest.encode().len());
+        let needed = (self.writes.iter().map(SegmentWrite::bytes).sum::<usize>()
+            + blocks * BLOCK_BYTES
+            + manifest_bytes) as u64;
+        let level = files.fill_reserve()?;
+        Ok(match needed.saturating_sub(files.disk.space(&files.data_dir)?.free_bytes) {
+            0 => true,
+            lacking if lacking > level.held_bytes / 4 => false,
+            lacking => files.spend_reserve(lacking)?.is_some(),
+        })
+    }
+
+    /// After an error for lack of room it can go on where it was.
+    fn attempt(&mut self, files: &Files) -> Result<()> {
+        std::mem::take(&mut self.patches).iter().try_for_each(|patch| patch.run(files))?;
+        while let Some(write) = self.writes.front() {
             write.run(files, self.is_gentle)?;
+            self.writes.pop_front();
         }
         sync_segments(files, &self.syncs)?;
-        if let Some((manifest, garbage)) = self.manifest {
+        if let Some((manifest, garbage)) = &self.manifest {
             manifest.write(files)?;
             garbage.iter().try_for_each(|path| files.disk.remove(path))?;
         }
@@ -122,7 +183,7 @@ pub(crate) fn sync_segments(files: &Files, syncs: &[SegmentSync]) -> Result<()> 
     let (mut paths, mut folders) = (Vec::new(), BTreeSet::new());
     for SegmentSync { partition, segment, index_position, index_tail, has_new_files } in syncs {
         let path = files.segment(*partition, segment);
-        let file = files.disk.open(&path, Access::WriteBuffered)?;
+        let file = files.open_in(*partition, &path, Access::WriteBuffered)?;
         // Direct writes pad the last block.
         file.set_size(segment.bytes)?;
         paths.push(path);
@@ -151,8 +212,9 @@ impl SegmentWrite {
             && self.position + self.bytes() as u64 == next.position
     }
 
-    fn run(self, files: &Files, is_gentle: bool) -> Result<()> {
-        let file = self.open(files)?;
+    fn run(&self, files: &Files, is_gentle: bool) -> Result<()> {
+        let path = files.segment(self.partition, &self.segment);
+        let file = files.open_in(self.partition, &path, Access::WriteDirect)?;
         let first_block = block_start(self.position);
         let lead = (self.position - first_block) as usize;
 
@@ -171,11 +233,9 @@ impl SegmentWrite {
 
         // The first block is shared with batches that are already there.
         if lead > 0 && file.read_at(&mut staging.room()[..BLOCK_BYTES], first_block)? < lead {
-            return Err(Error::damaged(
-                &files.segment(self.partition, &self.segment),
-                first_block,
-                "the file ends early",
-            ));
+            // New batches are safe all the same, and readers of the old ones will find them damaged.
+            tracing::error!("{} ends before byte {}, where its batches did", path.display(), self.position);
+            staging.room()[..lead].fill(0);
         }
         let mut gather = Gather::new(staging.room());
         gather.reserve(lead);
@@ -188,13 +248,5 @@ impl SegmentWrite {
         } else {
             gather.write(&*file, first_block)
         }
-    }
-
-    fn open(&self, files: &Files) -> Result<Box<dyn File>> {
-        if self.position == 0 {
-            files.disk.create_folder(&files.topic(self.partition.topic))?;
-            files.disk.create_folder(&files.partition(self.partition))?;
-        }
-        files.disk.open(&files.segment(self.partition, &self.segment), Access::WriteDirect)
     }
 }

@@ -15,6 +15,8 @@ pub enum Error {
     Locked(PathBuf),
     #[error("{manifest} is missing, but {data} holds data; restore the manifest, or use empty folders")]
     NoManifest { manifest: PathBuf, data: PathBuf },
+    #[error("{0} is not a data folder: it has no manifest")]
+    NotData(PathBuf),
     #[error("{journal} holds no journal for {data}; check journal.dir, and that its disk is mounted")]
     NoJournal { journal: PathBuf, data: PathBuf },
 }
@@ -22,6 +24,23 @@ pub enum Error {
 impl Error {
     pub(crate) fn damaged(path: &Path, position: u64, what: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), position, what: what.to_string() }
+    }
+
+    /// Whether it may be tried again once there is room. A sync never may.
+    pub(crate) fn is_full(&self) -> bool {
+        let lacks_room = |kind| matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+        matches!(self, Self::Io { action, cause, .. } if lacks_room(cause.kind()) && action != "sync")
+    }
+
+    pub(crate) fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::Unsupported)
+    }
+
+    /// Whether the data is gone, as opposed to out of reach for the moment.
+    pub(crate) fn is_loss(&self) -> bool {
+        let is_unreadable = |cause| rustix::io::Errno::from_io_error(cause) == Some(rustix::io::Errno::IO);
+        let is_lost = matches!(self, Self::Io { cause, .. } if is_unreadable(cause));
+        is_lost || self.is_not_found() || matches!(self, Self::Damaged { .. })
     }
 
     pub fn is_not_found(&self) -> bool {

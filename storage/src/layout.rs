@@ -3,18 +3,21 @@
 //! ```text
 //! manifest
 //! journal/<slot>.journal
+//! journal/reserve
 //! logs/<topic id>/<partition>/<base offset>.<generation>.log
 //! logs/<topic id>/<partition>/<base offset>.<generation>.index
 //! ```
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use logmill_protocol::ids::{PartitionId, TopicId};
 
-use crate::SegmentMeta;
 use crate::buffer::Pool;
-use crate::disk::Disk;
+use crate::disk::{Access, Disk, File};
+use crate::reserve::Reserve;
+use crate::{Damage, Result, SegmentMeta};
 
 /// What a job needs to reach the files.
 pub(crate) struct Files {
@@ -22,9 +25,40 @@ pub(crate) struct Files {
     pub pool: Arc<Pool>,
     pub data_dir: PathBuf,
     pub journal_dir: PathBuf,
+    pub reserve: Reserve,
+    /// See [`Manifest`](crate::manifest::Manifest).
+    pub gaps_indexed_from: u64,
+    /// What reads have met, until the owner takes it.
+    pub damage: Mutex<BTreeMap<PartitionId, Damage>>,
 }
 
 impl Files {
+    pub fn new(
+        disk: Arc<dyn Disk>,
+        pool: Arc<Pool>,
+        (data, journal): (&Path, &Path),
+        reserve: Reserve,
+    ) -> Self {
+        let (data_dir, journal_dir) = (data.to_owned(), journal.to_owned());
+        Self { disk, pool, data_dir, journal_dir, reserve, gaps_indexed_from: 0, damage: Mutex::default() }
+    }
+
+    pub fn damage(&self) -> MutexGuard<'_, BTreeMap<PartitionId, Damage>> {
+        self.damage.lock().expect("no thread panics while it notes damage")
+    }
+
+    /// Opens a file of a partition for writing, and makes its folders if they are missing.
+    pub fn open_in(&self, partition: PartitionId, path: &Path, access: Access) -> Result<Box<dyn File>> {
+        match self.disk.open(path, access) {
+            Err(error) if error.is_not_found() => {
+                self.disk.create_folder(&self.topic(partition.topic))?;
+                self.disk.create_folder(&self.partition(partition))?;
+                self.disk.open(path, access)
+            }
+            opened => opened,
+        }
+    }
+
     pub fn manifest(&self) -> PathBuf {
         self.data_dir.join("manifest")
     }

@@ -15,7 +15,7 @@ use crate::layout::Files;
 use crate::{Error, FrameSequence, Result, SegmentMeta};
 
 const MAGIC: &[u8; 8] = b"LMILLMAN";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -26,6 +26,8 @@ pub(crate) struct Manifest {
     pub logs: Vec<LogMeta>,
     /// The owner's state, which storage does not look into. Empty before the first checkpoint.
     pub state: Bytes,
+    /// In segments of this generation and later ones, each batch that follows a gap in the offsets has an index entry.
+    pub gaps_indexed_from: u64,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +57,13 @@ impl Manifest {
         files.disk.sync_folder(&files.data_dir)
     }
 
-    fn encode(&self) -> Vec<u8> {
+    /// No segment has a later one, and the next has its gaps indexed.
+    pub fn last_generation(&self) -> u64 {
+        let generations = self.logs.iter().flat_map(|log| &log.segments).map(|each| each.generation);
+        generations.fold(self.gaps_indexed_from.saturating_sub(1), u64::max)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
         let header = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
         let mut bytes = postcard::to_extend(self, header).expect("a manifest can be encoded");
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -69,6 +77,12 @@ impl Manifest {
             .and_then(|(rest, _)| rest.strip_prefix(MAGIC)?.split_first_chunk())
             .ok_or_else(|| Error::damaged(path, 0, "it does not match its checksum"))?;
         match u16::from_le_bytes(*version) {
+            // It ends where `gaps_indexed_from` is due.
+            1 => {
+                let old: Self = postcard::from_bytes(&[body, &[0]].concat())
+                    .map_err(|error| Error::damaged(path, 0, error))?;
+                Ok(Self { gaps_indexed_from: old.last_generation() + 1, ..old })
+            }
             VERSION => postcard::from_bytes(body).map_err(|error| Error::damaged(path, 0, error)),
             found => Err(Error::NewerFormat { path: path.to_owned(), found, known: VERSION }),
         }
@@ -85,23 +99,34 @@ mod tests {
         let segment = SegmentMeta { end_offset: Offset(9), bytes: 300, ..SegmentMeta::new(Offset(2), 50) };
         let partition = PartitionId { topic: TopicId::default(), index: 3 };
         let logs = vec![LogMeta { partition, end_offset: Offset(9), segments: vec![segment] }];
-        Manifest { journal_salt: 7, replay_from: FrameSequence(5), logs, state: Bytes::from_static(b"s") }
+        Manifest {
+            journal_salt: 7,
+            replay_from: FrameSequence(5),
+            logs,
+            state: Bytes::from_static(b"s"),
+            gaps_indexed_from: 1,
+        }
     }
 
     #[test]
-    fn version_1_keeps_its_bytes() {
+    fn each_version_keeps_its_bytes() {
         let body = [&[7, 5, 1, 16][..], &[0; 16], &[6, 18, 1, 4, 0, 18, 172, 2, 1, 100, 100, 0, 0, 1, b's']]
             .concat();
-        let mut golden = [&b"LMILLMAN\x01\0"[..], &body].concat();
-        golden.extend(crc32fast::hash(&golden).to_le_bytes());
-        assert_eq!(sample().encode(), golden);
-        assert_eq!(Manifest::decode(&golden, Path::new("m")).unwrap(), sample());
+        let sealed = |version: u8, more: &[u8]| {
+            let mut bytes = [&b"LMILLMAN"[..], &[version, 0], &body, more].concat();
+            bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+            bytes
+        };
+        assert_eq!(sample().encode(), sealed(2, &[1]));
+        for golden in [sealed(1, &[]), sealed(2, &[1])] {
+            assert_eq!(Manifest::decode(&golden, Path::new("m")).unwrap(), sample());
+        }
     }
 
     #[test]
     fn a_newer_version_is_refused_by_number() {
-        let mut bytes = b"LMILLMAN\x02\0".to_vec();
+        let mut bytes = b"LMILLMAN\x03\0".to_vec();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        assert!(matches!(Manifest::decode(&bytes, Path::new("m")), Err(Error::NewerFormat { found: 2, .. })));
+        assert!(matches!(Manifest::decode(&bytes, Path::new("m")), Err(Error::NewerFormat { found: 3, .. })));
     }
 }

@@ -2,6 +2,7 @@
 
 mod copy;
 mod draft;
+mod room;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,18 +12,19 @@ pub use draft::Draft;
 use logmill_protocol::batch::{Batch, Stamp};
 use logmill_protocol::ids::{Offset, PartitionId, TopicId};
 
-use crate::background::{Background, Work};
+use crate::background::{Background, Work, Worked};
 use crate::buffer::Pool;
 use crate::cache::Cache;
 use crate::disk::{self, Access, Disk};
-use crate::journal::{self, FrameWrite, Journal, Writer};
+use crate::journal::{self, FrameWrite, Journal, Written};
 use crate::layout::Files;
 use crate::manifest::Manifest;
-use crate::{Error, FrameSequence, JournalEntry, Log, Read, ReadLimits, Result, Roll, StableMap, TimeLookup};
+use crate::reserve::{Level, Reserve};
+use crate::{
+    Damage, Error, FrameSequence, JournalEntry, Log, Read, ReadLimits, Result, Roll, StableMap, TimeLookup,
+};
 
-/// With more than this waiting to be written to segments, the journal takes no frame.
-const UNWRITTEN_BYTES_MAX: usize = 128 << 20;
-/// Nor does it once it is this many times `checkpoint_bytes` ahead of the last checkpoint.
+/// The journal takes no frame once it is this many times `checkpoint_bytes` ahead of the last checkpoint.
 const JOURNAL_CHECKPOINTS_MAX: u64 = 4;
 /// A frame below this size costs about as much as an empty one.
 const SMALL_FRAME_BYTES: usize = 128 << 10;
@@ -35,6 +37,10 @@ pub struct Options {
     /// How much journal makes a checkpoint due. A restart replays about this much.
     pub checkpoint_bytes: u64,
     pub cache_bytes: usize,
+    /// With more than this waiting to be written to segments, the journal takes no frame.
+    pub unwritten_bytes_max: usize,
+    /// Room that is set aside for when the disk is full.
+    pub reserve_bytes: u64,
     /// Payloads from this size on are journaled without a copy. That makes a frame's size depend on
     /// addresses, so a simulation turns it off.
     pub lend_bytes_min: usize,
@@ -69,8 +75,8 @@ enum JobKind {
 pub struct Done(DoneKind);
 
 enum DoneKind {
-    Frame(Box<Writer>, u64),
-    Background,
+    Frame(Written),
+    Background(Worked),
 }
 
 impl Done {
@@ -83,8 +89,8 @@ impl Job {
     /// After an error nothing more may be trusted or retried: stop, and recover from the disk.
     pub fn run(self) -> Result<Done> {
         Ok(Done(match self.0 {
-            JobKind::Frame(write) => write.run().map(|(writer, bytes)| DoneKind::Frame(writer, bytes))?,
-            JobKind::Background(work, files) => work.run(&files).map(|()| DoneKind::Background)?,
+            JobKind::Frame(write) => DoneKind::Frame(write.run()?),
+            JobKind::Background(work, files) => DoneKind::Background(work.run(&files)?),
         }))
     }
 }
@@ -111,6 +117,8 @@ pub struct Storage {
     /// The journal's total when the last finished checkpoint began.
     checkpointed_journal_bytes: u64,
     last_frame_bytes: u64,
+    unwritten_bytes_max: usize,
+    room: room::Room,
     _locks: Vec<Box<dyn Send>>,
 }
 
@@ -118,8 +126,8 @@ impl Storage {
     /// Opens a data folder, or makes one. This is the only call that waits for the disk.
     pub fn open(disk: Arc<dyn Disk>, options: &Options) -> Result<(Self, Recovered)> {
         let pool = Pool::new(options.cache_bytes);
-        let (data_dir, journal_dir) = (options.data_dir.clone(), options.journal_dir.clone());
-        let files = Arc::new(Files { disk, pool: pool.clone(), data_dir, journal_dir });
+        let folders = (&*options.data_dir, &*options.journal_dir);
+        let files = Files::new(disk, pool.clone(), folders, Reserve::new(options.reserve_bytes));
         let mut locks = Vec::new();
         for folder in [&files.data_dir, &files.journal_dir, &files.logs()] {
             disk::create_folders(&*files.disk, folder)?;
@@ -128,11 +136,11 @@ impl Storage {
             folder.parent().map_or(Ok(()), |parent| files.disk.sync_folder(parent))?;
         }
         let manifest = Manifest::read(&files)?.map_or_else(|| found(&files, options.journal_salt), Ok)?;
+        let files = Arc::new(Files { gaps_indexed_from: manifest.gaps_indexed_from, ..files });
         let (journal, entries) = journal::recover(&files, &manifest, options)?;
 
         let logs = manifest.logs.iter().map(|meta| (meta.partition, Log::open(meta))).collect();
-        let generations = manifest.logs.iter().flat_map(|log| &log.segments).map(|each| each.generation);
-        let last_generation = generations.max().unwrap_or(0);
+        let last_generation = manifest.last_generation();
         let mut background = Background::default();
         background.gathering.sweep = Some(manifest.logs);
         let storage = Self {
@@ -149,6 +157,8 @@ impl Storage {
             checkpoint_bytes: options.checkpoint_bytes,
             checkpointed_journal_bytes: 0,
             last_frame_bytes: 0,
+            unwritten_bytes_max: options.unwritten_bytes_max,
+            room: Default::default(),
             _locks: locks,
         };
         Ok((storage, Recovered { state: manifest.state, entries }))
@@ -233,6 +243,29 @@ impl Storage {
         self.journal.is_idle() && !self.background.is_running()
     }
 
+    /// Whether no job is running, though some may wait for room.
+    pub fn is_at_rest(&self) -> bool {
+        !self.journal.is_writing() && (!self.background.is_running() || self.background.held.is_some())
+    }
+
+    /// What reads have met since the last call, in segments that are still in use.
+    pub fn take_damage(&mut self) -> Vec<Damage> {
+        let met = std::mem::take(&mut *self.files.damage());
+        met.into_values().filter(|damage| self.has_segment_of(damage)).collect()
+    }
+
+    /// Has another replica's batches written over the damage, if they fit there. Neither may have compacted them.
+    pub fn patch(&mut self, damage: &Damage, batches: &Bytes) -> bool {
+        let patch = damage.patch(batches).filter(|_| self.has_segment_of(damage));
+        patch.map(|patch| self.background.gathering.patches.push(patch)).is_some()
+    }
+
+    pub fn has_segment_of(&self, damage: &Damage) -> bool {
+        let name = |segment: &crate::SegmentMeta| (segment.base_offset, segment.generation);
+        self.log(damage.partition())
+            .is_some_and(|log| log.segments().any(|each| name(each) == name(damage.read.segment())))
+    }
+
     /// Starts a checkpoint. `state` is the owner's as of the logs' present ends, and `oldest_needed` the
     /// oldest frame that holds something which the state lacks.
     pub fn checkpoint(&mut self, state: Bytes, oldest_needed: Option<FrameSequence>) -> Job {
@@ -242,7 +275,13 @@ impl Storage {
         }
         let mut logs = Vec::from_iter(self.logs.values().map(Log::meta));
         self.offers.prepare_checkpoint(&mut logs, &mut self.background);
-        let manifest = Manifest { journal_salt: self.journal_salt, replay_from, logs, state };
+        let manifest = Manifest {
+            journal_salt: self.journal_salt,
+            replay_from,
+            logs,
+            state,
+            gaps_indexed_from: self.files.gaps_indexed_from,
+        };
         self.background.gathering.manifest = Some((manifest, std::mem::take(&mut self.garbage)));
         self.checkpoint = Some(RunningCheckpoint { replay_from, journal_bytes: self.journal.total_bytes() });
         self.take_job(Lane::Background).expect("the caller asked `can_checkpoint`")
@@ -261,25 +300,54 @@ impl Storage {
     /// The lane's next job, if it has work and is free.
     pub fn take_job(&mut self, lane: Lane) -> Option<Job> {
         let kind = match lane {
+            Lane::Journal if std::mem::take(&mut self.room.may_retry_frame) && self.journal.is_held() => {
+                JobKind::Frame(self.journal.take_held()?)
+            }
             Lane::Journal if self.is_congested() => return None,
             Lane::Journal => JobKind::Frame(self.journal.take_write()?),
-            Lane::Background => {
-                self.cache.evict(&mut self.logs, &mut self.background);
-                self.background.gathering.is_gentle = self.last_frame_bytes < SMALL_FRAME_BYTES as u64
-                    && self.background.unwritten_bytes() < UNWRITTEN_BYTES_MAX / 4;
-                JobKind::Background(Box::new(self.background.take()?), self.files.clone())
-            }
+            Lane::Background => JobKind::Background(self.take_work()?, self.files.clone()),
         };
         Some(Job(kind))
     }
 
+    fn take_work(&mut self) -> Option<Box<Work>> {
+        self.cache.evict(&mut self.logs, &mut self.background);
+        let (retries, background) =
+            (std::mem::take(&mut self.room.may_retry_background), &mut self.background);
+        background.gathering.is_gentle = self.last_frame_bytes < SMALL_FRAME_BYTES as u64
+            && background.unwritten_bytes() < self.unwritten_bytes_max / 4;
+        background.gathering.doomed = retries.then(Default::default);
+        let mut work = background.held.take_if(|_| retries).or_else(|| background.take().map(Box::new))?;
+        if self.is_full() {
+            let (awaited, slots) =
+                (work.manifest.iter().flat_map(|(_, garbage)| garbage), self.journal.give_up_free_slots());
+            let free = slots.into_iter().map(|slot| self.files.journal(slot));
+            work.doomed = Some(awaited.chain(&self.garbage).cloned().chain(free).collect());
+        }
+        Some(work)
+    }
+
     pub fn finish(&mut self, done: Done) {
         match done.0 {
-            DoneKind::Frame(writer, bytes) => {
+            DoneKind::Frame(Written::Synced(writer, bytes, level)) => {
                 self.journal.finish_write(writer, bytes);
                 self.last_frame_bytes = bytes;
+                level.into_iter().for_each(|level| self.note_full(level));
             }
-            DoneKind::Background => {
+            DoneKind::Frame(Written::NoRoom(write)) => {
+                self.journal.hold(write);
+                self.note_full(Level::default());
+            }
+            DoneKind::Background(Worked::NoRoom(work, level)) => {
+                self.background.held = Some(work);
+                self.note_full(level);
+            }
+            DoneKind::Background(worked) => {
+                match worked {
+                    Worked::Measured(Some(level)) => self.note_full(level),
+                    Worked::Measured(None) => self.note_room(),
+                    _ => {}
+                }
                 self.background.finish();
                 if let Some(checkpoint) = self.checkpoint.take() {
                     self.logs.values_mut().for_each(Log::finish_checkpoint);
@@ -297,9 +365,9 @@ impl Storage {
 
     /// Holding frames back delays acknowledgements, which slows producers to the pace of the disk.
     pub fn is_congested(&self) -> bool {
-        self.background.unwritten_bytes() > UNWRITTEN_BYTES_MAX
-            || (self.checkpoint.is_some()
-                && self.journal_bytes() / JOURNAL_CHECKPOINTS_MAX > self.checkpoint_bytes)
+        let is_ahead = self.checkpoint.is_some()
+            && self.journal_bytes() / JOURNAL_CHECKPOINTS_MAX > self.checkpoint_bytes;
+        !self.is_full() && (is_ahead || self.background.unwritten_bytes() > self.unwritten_bytes_max)
     }
 }
 

@@ -1,4 +1,6 @@
-//! Apache Kafka, for the tests and benchmarks that compare Logmill with it.
+//! The simulator, the history checker, the fuzz targets, and Apache Kafka for the tests that compare with it.
 
+pub mod history;
 pub mod java;
 pub mod kafka;
+pub mod simulation;

@@ -21,6 +21,8 @@ pub(super) const SERVED: RangeInclusive<i16> = 4..=18;
 const STORAGE_ERROR_FROM: i16 = 6;
 const ZSTD_FROM: i16 = 10;
 const READ_COMMITTED: i8 = 1;
+/// Of an answer while the node's memory for answers is used up.
+const SHORT_BYTES_MAX: usize = 256 << 10;
 
 pub(super) fn start(request: FetchRequest, call: Call, session: Arc<Session>, correlation_id: i32) -> Answer {
     Box::pin(async move {
@@ -73,11 +75,17 @@ async fn fetch(
     let amount = |number: i32| number.max(0) as usize;
     // A poll outlives a connection that is closed under it, so it must not be for ever.
     let wait_ms = (amount(request.max_wait_ms) as u64).min(call.node.settings.connections_max_idle_ms);
+    let is_short = call.node.answers.is_exhausted();
+    let bytes_max = (call.node.settings.fetch_max_bytes as usize).min(if is_short {
+        SHORT_BYTES_MAX
+    } else {
+        usize::MAX
+    });
     let fetch = Fetch {
         partitions: places.iter().zip(wanted).filter_map(from).collect(),
         committed_only: request.isolation_level == READ_COMMITTED,
         bytes_min: amount(request.min_bytes),
-        bytes_max: amount(request.max_bytes).min(call.node.settings.fetch_max_bytes as usize),
+        bytes_max: amount(request.max_bytes).min(bytes_max),
         wait_ms: if places.iter().any(Result::is_err) { 0 } else { wait_ms },
     };
     let mut found = read::fetch(&call.node, fetch).await.map(Vec::into_iter);

@@ -98,6 +98,18 @@ pub(crate) struct Session {
 /// Resolves to the response's frame in pieces, or to the reason for closing the connection instead.
 pub(crate) type Answer = Pin<Box<dyn Future<Output = Result<Vec<Bytes>, String>> + Send>>;
 
+pub(crate) struct Started {
+    pub answer: Answer,
+    /// Whether it has taken its place in the order of effects, so that the next request may start.
+    pub is_under_way: bool,
+}
+
+impl From<Answer> for Started {
+    fn from(answer: Answer) -> Self {
+        Self { answer, is_under_way: false }
+    }
+}
+
 macro_rules! apis {
     ($($key:ident: $request:ident,)*) => {
         pub(crate) fn served() -> &'static [(ApiKey, RangeInclusive<i16>)] {
@@ -117,12 +129,12 @@ macro_rules! apis {
             }
         }
 
-        fn route(start: RequestStart, mut body: Bytes, call: Call, session: &Arc<Session>) -> Result<Answer, FrameError> {
-            let RequestStart { api, version, correlation_id } = start;
+        fn route(start: RequestStart, mut body: Bytes, call: Call, session: &Arc<Session>) -> Result<Started, FrameError> {
+            let (RequestStart { api, version, correlation_id }, bytes) = (start, body.len());
             Ok(match api {
-                ApiKey::Produce => produce::start(frame::decode(&mut body, version)?, &call, correlation_id),
-                ApiKey::Fetch => fetch::start(frame::decode(&mut body, version)?, call, session.clone(), correlation_id),
-                $(ApiKey::$key => answer::<messages::$request>(frame::decode(&mut body, version)?, call, correlation_id),)*
+                ApiKey::Produce => produce::start(frame::decode(&mut body, version)?, call, correlation_id, bytes),
+                ApiKey::Fetch => fetch::start(frame::decode(&mut body, version)?, call, session.clone(), correlation_id).into(),
+                $(ApiKey::$key => answer::<messages::$request>(frame::decode(&mut body, version)?, call, correlation_id).into(),)*
                 _ => unreachable!("only a served request is routed"),
             })
         }
@@ -174,14 +186,14 @@ apis! {
     WriteTxnMarkers: WriteTxnMarkersRequest,
 }
 
-/// Decodes a request. A Produce is under way when this returns; any other starts when it is awaited.
+/// Decodes a request. An ordinary Produce is under way when this returns; any other starts when it is awaited.
 /// An error is the reason for closing the connection.
 pub(crate) fn dispatch(
     mut frame: Bytes,
     node: &Arc<Node>,
     session: &Arc<Session>,
     client_host: IpAddr,
-) -> Result<Answer, String> {
+) -> Result<Started, String> {
     let start = RequestStart::peek(&frame).map_err(|error| error.to_string())?;
     let RequestStart { api, version, correlation_id } = start;
     let client_id = start.take_header(&mut frame);
@@ -195,11 +207,8 @@ pub(crate) fn dispatch(
             return Err(cause);
         }
         tracing::info!("{cause}");
-        return Ok(Box::pin(std::future::ready(encoded(frame::encode_response(
-            &version_refusal(),
-            0,
-            correlation_id,
-        )))));
+        let refusal = encoded(frame::encode_response(&version_refusal(), 0, correlation_id));
+        return Ok(Started::from(Box::pin(std::future::ready(refusal)) as Answer));
     }
     let call = |client_id| Call { node: node.clone(), version, client_id, client_host };
     client_id

@@ -16,13 +16,15 @@ use logmill_protocol::messages::produce_response::{
 use logmill_protocol::messages::{BrokerId, ProduceRequest, ProduceResponse};
 use logmill_protocol::{ErrorCode, frame, wire_text};
 
-use super::{Answer, Call, encoded};
+use super::{Answer, Call, Started, encoded};
 use crate::catalog::Topic;
 use crate::node::Node;
 use crate::partition::Sequencing;
+use crate::read::off_thread;
 use crate::shard::{AppendOutcome, Command, IN_DOUBT, Write, Writer};
 
 pub(super) const SERVED: RangeInclusive<i16> = 3..=13;
+const STORAGE_ERROR_FROM: i16 = 4;
 const ZSTD_FROM: i16 = 7;
 const NAMES_LEADER_FROM: i16 = 10;
 const ABORTABLE_FROM: i16 = 11;
@@ -32,33 +34,74 @@ const TOPIC_IDS_FROM: i16 = 13;
 /// small request could keep a thread busy for hours.
 const REQUEST_DECOMPRESSED_BYTES_MAX: usize = 1 << 30;
 
-/// Checks the batches and sends the good ones to the shard before it returns.
-pub(super) fn start(request: ProduceRequest, call: &Call, correlation_id: i32) -> Answer {
-    let (version, acks) = (call.version, request.acks);
-    let (mut writes, mut scratch, now_ms) = (Vec::new(), Vec::new(), call.node.clock.now().wall_ms);
-    let (mut response, mut decompressed_bytes) = (ProduceResponse::default(), 0);
-    for data in request.topic_data {
-        let topic = find_topic(&data, acks, call);
-        let partitions = data.partition_data.into_iter().map(|data| {
+/// A request that decompresses to more than so many times its size, within these bounds, is checked on another
+/// thread, in turn with others like it. So it holds up only its own connection.
+const IN_PLACE_RATIO_MAX: usize = 16;
+const IN_PLACE_BYTES: RangeInclusive<usize> = 2 << 20..=32 << 20;
+
+/// The answer as far as it is known, and the writes for the rest.
+struct Checked {
+    response: ProduceResponse,
+    writes: Vec<Write>,
+    /// Whether a batch was refused for what it decompresses to.
+    has_run_out: bool,
+}
+
+pub(super) fn start(request: ProduceRequest, call: Call, correlation_id: i32, bytes: usize) -> Started {
+    let allowance = (IN_PLACE_RATIO_MAX * bytes).clamp(*IN_PLACE_BYTES.start(), *IN_PLACE_BYTES.end());
+    let checked = check_all(&request, &call, allowance);
+    if !checked.has_run_out {
+        return Started { answer: append(request, checked, &call, correlation_id), is_under_way: true };
+    }
+    let answer = async move {
+        let turn = call.node.unpacking.clone().acquire_owned().await;
+        let checking = off_thread(move || {
+            let (_turn, checked) = (turn, check_all(&request, &call, REQUEST_DECOMPRESSED_BYTES_MAX));
+            (request, checked, call)
+        });
+        let (request, checked, call) = checking.await.map_err(|code| code.to_string())?;
+        append(request, checked, &call, correlation_id).await
+    };
+    Started { answer: Box::pin(answer), is_under_way: false }
+}
+
+/// `allowance` is what all batches together may decompress to.
+fn check_all(request: &ProduceRequest, call: &Call, mut allowance: usize) -> Checked {
+    let (mut scratch, now_ms) = (Vec::new(), call.node.clock.now().wall_ms);
+    let mut all = Checked { response: ProduceResponse::default(), writes: Vec::new(), has_run_out: false };
+    for data in &request.topic_data {
+        let topic = find_topic(data, request.acks, call);
+        let partitions = data.partition_data.iter().map(|data| {
             let answer = PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
             let checked = match &topic {
                 Err(code) => Err(Fault::Code(*code)),
-                Ok(_) if decompressed_bytes >= REQUEST_DECOMPRESSED_BYTES_MAX => Err(Fault::Exhausted),
-                Ok(topic) => check(data, topic, version, now_ms, &mut scratch),
+                Ok(_) if allowance == 0 => Err(Fault::Exhausted),
+                Ok(topic) => check(data, topic, (call.version, now_ms), &mut scratch, allowance),
             };
-            decompressed_bytes += scratch.drain(..).len();
+            allowance = allowance.saturating_sub(scratch.drain(..).len());
+            all.has_run_out |= matches!(checked, Err(Fault::Exhausted));
             match checked {
                 Ok(write) => {
-                    writes.push(write);
+                    all.writes.push(write);
                     answer
                 }
                 Err(fault) => fault.fill(answer),
             }
         });
         let answer = TopicProduceResponse::default().with_partition_responses(partitions.collect());
-        response.responses.push(answer.with_name(data.name).with_topic_id(data.topic_id));
+        all.response.responses.push(answer.with_name(data.name.clone()).with_topic_id(data.topic_id));
     }
+    all
+}
 
+/// The writes are with the shard when this returns.
+fn append(
+    request: ProduceRequest,
+    Checked { mut response, writes, .. }: Checked,
+    call: &Call,
+    correlation_id: i32,
+) -> Answer {
+    let (version, acks) = (call.version, request.acks);
     let writer = Writer {
         transactional_id: request.transactional_id.map(|id| id.as_str().into()),
         adds_partitions: version >= ADDS_PARTITIONS_FROM,
@@ -118,22 +161,30 @@ fn find_topic(data: &TopicProduceData, acks: i16, call: &Call) -> Result<Arc<Top
 }
 
 fn check(
-    data: PartitionProduceData,
+    data: &PartitionProduceData,
     topic: &Topic,
-    version: i16,
-    now_ms: i64,
+    (version, now_ms): (i16, i64),
     scratch: &mut Vec<u8>,
+    allowance: usize,
 ) -> Result<Write, Fault> {
     let partition = topic.partition(data.index).ok_or(Fault::Code(ErrorCode::UnknownTopicOrPartition))?;
-    let (config, mut bytes) = (&topic.config, data.records.unwrap_or_default());
+    let (config, mut bytes) = (&topic.config, data.records.clone().unwrap_or_default());
     let timestamps_ms = if config.log_append_time {
         i64::MIN..=i64::MAX
     } else {
         now_ms.saturating_sub(config.timestamp_before_max_ms)
             ..=now_ms.saturating_add(config.timestamp_after_max_ms)
     };
-    let rules = Rules { bytes_max: config.max_message_bytes, requires_keys: config.compact, timestamps_ms };
-    let time = batch::validate(&bytes, &rules, scratch)?;
+    let rules = Rules {
+        bytes_max: config.max_message_bytes,
+        decompressed_bytes_max: allowance.min(batch::DECOMPRESSED_BYTES_MAX),
+        requires_keys: config.compact,
+        timestamps_ms,
+    };
+    let time = batch::validate(&bytes, &rules, scratch).map_err(|error| match error {
+        BatchError::DecompressesTooLarge if allowance < batch::DECOMPRESSED_BYTES_MAX => Fault::Exhausted,
+        error => error.into(),
+    })?;
     batch::check_record_sizes(scratch, config.max_decompressed_record_bytes)?;
 
     let batch = Batch::first(&bytes)?;
@@ -171,6 +222,7 @@ fn expected_code(code: ErrorCode, version: i16) -> ErrorCode {
     match code {
         ErrorCode::TransactionAbortable if version < ABORTABLE_FROM => ErrorCode::InvalidTxnState,
         ErrorCode::ConcurrentTransactions if version < ADDS_PARTITIONS_FROM => ErrorCode::NotEnoughReplicas,
+        ErrorCode::KafkaStorageError if version < STORAGE_ERROR_FROM => ErrorCode::NotLeaderOrFollower,
         ErrorCode::CoordinatorNotAvailable => ErrorCode::NotEnoughReplicas,
         other => other,
     }

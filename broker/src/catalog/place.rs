@@ -53,7 +53,7 @@ impl Catalog {
         places.map_or(Vec::new(), |places| places.iter().take(topic.partitions as usize).cloned().collect())
     }
 
-    /// In no particular order. `look` must not use the catalog.
+    /// In no particular order, so it is for counting. `look` must not use the catalog.
     pub fn each_partition(&self, mut look: impl FnMut(PartitionId, &Place)) {
         for topic in &self.places {
             let places = topic.value().iter().zip(0..);

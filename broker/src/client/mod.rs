@@ -3,17 +3,17 @@
 //!
 //! It reaches the whole cluster. A call goes to the node that leads its partition, and waits out a failover.
 
-mod block;
 mod cluster;
 mod fetch;
+mod interrupt;
 mod producer;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-pub use block::Interrupt;
-pub(crate) use block::block_on;
+use crate::threads::block_on;
 use bytes::Bytes;
+pub use interrupt::Interrupt;
 use logmill_protocol::frame::{self, LENGTH_BYTES};
 use logmill_protocol::ids::{Offset, PartitionId, TopicId};
 use logmill_protocol::{ErrorCode, Request};
@@ -79,13 +79,22 @@ impl Client {
         request: &R,
         version: i16,
     ) -> impl FnOnce() -> Result<R::Response, String> + use<R> {
+        let answer = self.start_call(request, version);
+        || block_on(answer)
+    }
+
+    pub(crate) fn start_call<R: Request>(
+        &self,
+        request: &R,
+        version: i16,
+    ) -> impl Future<Output = Result<R::Response, String>> + use<R> {
         let frame =
             frame::encode_request(request, version, 0, "in-process").map_err(|error| error.to_string());
         let host = IpAddr::V4(Ipv4Addr::LOCALHOST);
         let answer = frame
             .and_then(|frame| api::dispatch(frame.slice(LENGTH_BYTES..), &self.node, &self.session, host));
-        move || {
-            let frame = Bytes::from(block_on(answer?)?.concat());
+        async move {
+            let frame = Bytes::from(answer?.answer.await?.concat());
             let response = frame::decode_response::<R>(frame.slice(LENGTH_BYTES.min(frame.len())..), version);
             response.map(|(_, response)| response).map_err(|error| error.to_string())
         }

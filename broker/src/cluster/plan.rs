@@ -3,6 +3,8 @@
 //! A partition's replicas go to as many racks as there are. After that each topic is spread evenly, and then
 //! all topics together. Load is counted in replicas and in preferred leaders, not in bytes.
 
+use std::sync::Arc;
+
 use logmill_protocol::ids::{NodeId, PartitionId};
 
 use super::{Holders, MemberId, Standing};
@@ -10,6 +12,8 @@ use crate::catalog::{Catalog, Topic};
 
 /// The replicas of a topic that leaves their number to the cluster, if it has so many nodes.
 pub(crate) const USUAL_REPLICAS: usize = 3;
+
+const PASSES_MAX: usize = 16;
 
 pub(crate) type Moves = Vec<(PartitionId, Holders)>;
 
@@ -68,7 +72,7 @@ impl<'a> Planner<'a> {
 
     /// The holders of `count` more partitions of `topic`, or of a new topic.
     pub fn place(&mut self, topic: Option<&Topic>, count: usize, replicas: usize) -> Vec<Holders> {
-        self.turn_to(topic);
+        self.turn_to(&topic.map(|topic| self.holders_of(topic)).unwrap_or_default());
         let place = |index| {
             let mut holders = Holders::new();
             self.fill(&mut holders, replicas);
@@ -136,32 +140,48 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// Lets `change` choose anew for each partition, whose own load is not counted meanwhile.
+    /// Lets `change` choose anew for each partition, whose own load is not counted meanwhile, until it is content.
     fn revise(&mut self, change: impl Fn(&Self, &Topic, &mut Holders)) -> Moves {
-        let mut moves = Moves::new();
-        for topic in self.catalog.topics() {
-            for (before, index) in self.turn_to(Some(&topic)).into_iter().zip(0..) {
-                let mut holders = before.clone();
-                self.count(&before, -1);
-                change(self, &topic, &mut holders);
-                self.count(&holders, 1);
-                if holders != before && !holders.is_empty() {
-                    moves.push((PartitionId { topic: topic.id, index }, holders));
+        let with_holders = |topic: Arc<Topic>| (self.holders_of(&topic), topic);
+        let before = Vec::from_iter(self.catalog.topics().into_iter().map(with_holders));
+        let mut after = before.clone();
+        for _ in 0..PASSES_MAX {
+            let mut is_content = true;
+            for (all, topic) in &mut after {
+                self.turn_to(all);
+                for holders in all {
+                    let mut changed = holders.clone();
+                    self.count(holders, -1);
+                    change(self, topic, &mut changed);
+                    if changed != *holders && !changed.is_empty() {
+                        (*holders, is_content) = (changed, false);
+                    }
+                    self.count(holders, 1);
                 }
             }
+            if is_content {
+                break;
+            }
+        }
+        let mut moves = Moves::new();
+        for ((before, topic), (after, _)) in before.into_iter().zip(after) {
+            let changed =
+                after.into_iter().zip(0..).filter(|(holders, index)| *holders != before[*index as usize]);
+            moves.extend(changed.map(|(holders, index)| (PartitionId { topic: topic.id, index }, holders)));
         }
         moves
     }
 
-    /// Makes `topic` the one at hand, and returns the holders of its partitions.
-    fn turn_to(&mut self, topic: Option<&Topic>) -> Vec<Holders> {
-        let places = topic.map(|topic| self.catalog.places(topic)).unwrap_or_default();
-        let all = Vec::from_iter(places.iter().map(|place| place.placement.holders()));
+    fn holders_of(&self, topic: &Topic) -> Vec<Holders> {
+        self.catalog.places(topic).iter().map(|place| place.placement.holders()).collect()
+    }
+
+    /// Makes the topic that has these partitions the one at hand.
+    fn turn_to(&mut self, all: &[Holders]) {
         for candidate in &mut self.candidates {
             candidate.replicas.topic = all.iter().filter(|holders| holders.contains(&candidate.id)).count();
             candidate.leads.topic = all.iter().filter(|holders| holders[0] == candidate.id).count();
         }
-        all
     }
 
     fn count(&mut self, holders: &[MemberId], change: isize) {

@@ -86,9 +86,7 @@ impl Errand for Service {
         let place = calls.clone().try_acquire_owned().map_err(|_| ErrorCode::ThrottlingQuotaExceeded)?;
         let (reply, answer) = oneshot::channel();
         let call = move || drop((reply.send(handler(self.request)), place));
-        std::thread::Builder::new()
-            .name("service".to_owned())
-            .spawn(call)
+        crate::threads::spawn(std::thread::Builder::new().name("service".to_owned()), call)
             .map_err(|_| ErrorCode::ThrottlingQuotaExceeded)?;
         answer.await.map_err(|_| ErrorCode::UnknownServerError)
     }

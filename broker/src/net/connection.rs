@@ -6,21 +6,24 @@
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use logmill_protocol::frame::{FrameError, RequestStart};
-use logmill_protocol::messages::ApiKey;
+use logmill_protocol::frame::FrameError;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
-use super::frames::{Budget, Frame, Frames};
-use crate::api::{self, Answer};
+use super::frames::{Frame, Frames};
+use super::memory::Share;
+use super::places::{Eviction, Place};
+use crate::api::{self, Answer, Started};
 use crate::node::Node;
 
 /// With this many requests unanswered, the connection is not read.
 const IN_FLIGHT_MAX: usize = 32;
+/// While others wait for memory, a client must take this much of its answer in this time.
+const PROGRESS: (usize, Duration) = (256 << 10, Duration::from_secs(1));
 
 /// Why a connection ends.
 pub(crate) enum Closed {
@@ -42,7 +45,7 @@ impl From<FrameError> for Closed {
 
 struct InFlight {
     answer: Answer,
-    _share: Option<OwnedSemaphorePermit>,
+    share: Share,
     /// Dropped once the request is answered, which lets the next be read.
     _turn: Option<oneshot::Sender<()>>,
 }
@@ -51,22 +54,23 @@ pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite,
     peer: SocketAddr,
     node: Arc<Node>,
-    budget: Budget,
+    (place, eviction): (Place, Eviction),
 ) {
     let (reader, writer) = tokio::io::split(stream);
-    let frames = Frames::new(reader, node.settings.socket_request_max_bytes as usize, budget);
+    let frames = Frames::new(reader, node.settings.socket_request_max_bytes as usize, node.requests.clone());
     let (queue, in_flight) = mpsc::channel(IN_FLIGHT_MAX);
     let answered = AtomicU64::new(0);
-    let mut writing = std::pin::pin!(write_answers(writer, in_flight, &answered));
+    let mut writing = std::pin::pin!(write_answers(writer, in_flight, &answered, &node));
     let closed = tokio::select! {
         biased;
         // What was read before a fault is still answered.
-        Err(closed) = read_requests(frames, queue, peer, &node) => tokio::select! {
+        Err(closed) = read_requests(frames, queue, (peer, &place), &node) => tokio::select! {
             _ = &mut writing => closed,
             () = idle(&answered, &node) => closed,
         },
         Err(closed) = &mut writing => closed,
         () = idle(&answered, &node) => Closed::Gone,
+        _ = eviction => Closed::Refused("max.connections is reached, and another client has its place".to_owned()),
     };
     if let Closed::Refused(cause) = closed {
         tracing::warn!("closed the connection of {peer}: {cause}");
@@ -76,17 +80,19 @@ pub(super) async fn serve(
 async fn read_requests(
     mut frames: Frames<impl AsyncRead + Unpin>,
     queue: mpsc::Sender<InFlight>,
-    peer: SocketAddr,
+    (peer, own_place): (SocketAddr, &Place),
     node: &Arc<Node>,
 ) -> Result<(), Closed> {
-    let session = Arc::new(api::Session::default());
+    let (session, mut silent) = (Arc::new(api::Session::default()), Some(own_place));
     loop {
         let place = queue.reserve().await.map_err(|_| Closed::Gone)?;
         let Frame { bytes, share } = frames.next().await?;
-        let overlaps = RequestStart::peek(&bytes)?.api == ApiKey::Produce;
-        let answer = api::dispatch(bytes, node, &session, peer.ip()).map_err(Closed::Refused)?;
+        let Started { answer, is_under_way } =
+            api::dispatch(bytes, node, &session, peer.ip()).map_err(Closed::Refused)?;
+        silent.take().into_iter().for_each(Place::note_request);
+        let overlaps = is_under_way && !node.requests.is_exhausted();
         let (turn, finished) = (!overlaps).then(oneshot::channel).unzip();
-        place.send(InFlight { answer, _share: share, _turn: turn });
+        place.send(InFlight { answer, share, _turn: turn });
         if let Some(finished) = finished {
             drop(finished.await);
         }
@@ -97,18 +103,38 @@ async fn write_answers(
     mut writer: impl AsyncWrite + Unpin,
     mut in_flight: mpsc::Receiver<InFlight>,
     answered: &AtomicU64,
+    node: &Node,
 ) -> Result<(), Closed> {
     while let Some(mut request) = in_flight.recv().await {
         let pieces = (&mut request.answer).await.map_err(Closed::Refused)?;
-        write_pieces(&mut writer, &pieces).await?;
+        let (_share, written) = (node.answers.take(pieces.iter().map(Bytes::len).sum()), AtomicUsize::new(0));
+        // An answer that waits for its reader keeps no other request from arriving.
+        drop(request.share);
+        tokio::select! {
+            biased;
+            outcome = write_pieces(&mut writer, &pieces, &written) => outcome?,
+            () = stall(&written, node) => return Err(Closed::Refused("it does not read its answer, and memory is short".to_owned())),
+        }
         answered.fetch_add(1, Ordering::Relaxed);
     }
     Ok(())
 }
 
+async fn stall(written: &AtomicUsize, node: &Node) {
+    loop {
+        let before = written.load(Ordering::Relaxed);
+        tokio::time::sleep(PROGRESS.1).await;
+        if node.answers.is_exhausted() && written.load(Ordering::Relaxed) < before + PROGRESS.0 {
+            return;
+        }
+    }
+}
+
+/// Adds to `total` as it goes.
 pub(crate) async fn write_pieces(
     writer: &mut (impl AsyncWrite + Unpin),
     pieces: &[Bytes],
+    total: &AtomicUsize,
 ) -> std::io::Result<()> {
     let mut slices: smallvec::SmallVec<[_; 8]> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
     let mut unwritten = &mut slices[..];
@@ -116,7 +142,10 @@ pub(crate) async fn write_pieces(
     while !unwritten.is_empty() {
         match writer.write_vectored(unwritten).await? {
             0 => return Err(std::io::ErrorKind::WriteZero.into()),
-            written => IoSlice::advance_slices(&mut unwritten, written),
+            written => {
+                IoSlice::advance_slices(&mut unwritten, written);
+                total.fetch_add(written, Ordering::Relaxed);
+            }
         }
     }
     Ok(())

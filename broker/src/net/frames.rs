@@ -6,35 +6,23 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 use logmill_protocol::frame::{LENGTH_BYTES, RequestStart};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::connection::Closed;
+use super::memory::{Pool, Share};
 use crate::api;
 
-/// Frames up to this size are outside the budget, so large ones cannot hold up heartbeats and commits.
+/// Frames up to this size never wait for memory, so large ones cannot hold up heartbeats and commits.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
 const READ_BYTES_MIN: usize = 1 << 10;
-/// A large frame holds a part of the budget, so it must keep arriving: this much in this time.
-const PROGRESS: (usize, Duration) = (64 << 10, Duration::from_secs(10));
-
-/// The bytes of large requests that the node holds at once. When they run out, senders wait their turn.
-#[derive(Clone)]
-pub(super) struct Budget {
-    free: Arc<Semaphore>,
-    total: u32,
-}
-
-impl Budget {
-    pub fn new(bytes: u64) -> Self {
-        let total = u32::try_from(bytes).unwrap_or(u32::MAX);
-        Self { free: Arc::new(Semaphore::new(total as usize)), total }
-    }
-}
+/// A large frame holds memory, so it must keep arriving: a step in 10 s, and in 1 s while others wait for memory.
+const STEP_BYTES: usize = 64 << 10;
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const LOOKS_MAX: u32 = 10;
 
 pub(super) struct Frame {
     pub bytes: Bytes,
     /// To be kept until the request is answered.
-    pub share: Option<OwnedSemaphorePermit>,
+    pub share: Share,
 }
 
 pub(super) struct Frames<R> {
@@ -43,12 +31,12 @@ pub(super) struct Frames<R> {
     /// Follows the size of the frames, so that most take one read and idle connections take little memory.
     read_bytes: usize,
     bytes_max: usize,
-    budget: Budget,
+    memory: Arc<Pool>,
 }
 
 impl<R: AsyncRead + Unpin> Frames<R> {
-    pub fn new(stream: R, bytes_max: usize, budget: Budget) -> Self {
-        Self { stream, buffer: BytesMut::new(), read_bytes: READ_BYTES_MIN, bytes_max, budget }
+    pub fn new(stream: R, bytes_max: usize, memory: Arc<Pool>) -> Self {
+        Self { stream, buffer: BytesMut::new(), read_bytes: READ_BYTES_MIN, bytes_max, memory }
     }
 
     pub async fn next(&mut self) -> Result<Frame, Closed> {
@@ -73,27 +61,40 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         if size <= SMALL_FRAME_BYTES {
             self.read_bytes = (2 * size).clamp(READ_BYTES_MIN, SMALL_FRAME_BYTES);
             self.fill(size).await?;
-            return Ok(Frame { bytes: self.buffer.split_to(size).freeze(), share: None });
+            return Ok(Frame { bytes: self.buffer.split_to(size).freeze(), share: self.memory.take(size) });
         }
 
-        let share = self.budget.free.clone().acquire_many_owned(self.budget.total.min(size as u32)).await;
-        let mut frame = Vec::with_capacity(size);
+        // Pages that nothing has arrived in take no memory.
+        let (mut frame, mut share) = (Vec::with_capacity(size), self.memory.take(0));
         frame.extend_from_slice(&self.buffer.split_to(size.min(self.buffer.len())));
         self.read_bytes = READ_BYTES_MIN;
         while frame.len() < size {
-            let goal = size.min(frame.len() + PROGRESS.0);
+            share.await_room().await;
+            let before = frame.len();
             let arrive = async {
-                while frame.len() < goal {
+                while frame.len() < size.min(before + STEP_BYTES) {
                     if (&mut self.stream).take((size - frame.len()) as u64).read_buf(&mut frame).await? == 0 {
                         return Err(Closed::Gone);
                     }
                 }
                 Ok(())
             };
-            let stalled = |_| Closed::Refused(format!("a frame of {size} bytes stopped arriving"));
-            tokio::time::timeout(PROGRESS.1, arrive).await.map_err(stalled)??;
+            let stall = async {
+                for _ in 0..LOOKS_MAX {
+                    tokio::time::sleep(LOOK_INTERVAL).await;
+                    if self.memory.is_exhausted() {
+                        break;
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                arrived = arrive => arrived?,
+                () = stall => return Err(Closed::Refused(format!("a frame of {size} bytes stopped arriving"))),
+            }
+            share.grow(frame.len() - before);
         }
-        Ok(Frame { bytes: frame.into(), share: share.ok() })
+        Ok(Frame { bytes: frame.into(), share })
     }
 
     async fn fill(&mut self, bytes: usize) -> Result<(), Closed> {

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use logmill_protocol::batch::Marker;
-use logmill_protocol::ids::{LeaderEpoch, PartitionId};
+use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 use serde::{Deserialize, Serialize};
 
 use super::Code;
@@ -34,8 +34,9 @@ pub(crate) struct Hello {
 pub(crate) struct Beat {
     /// Its catalog has been current, and its partitions are open.
     pub is_ready: bool,
-    /// It is not stopping, and its disk answers.
+    /// It is not stopping, and its disk answers and has room.
     pub is_fit: bool,
+    pub has_room: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +106,22 @@ pub(crate) enum Message {
         ticket: u64,
         body: Option<Bytes>,
     },
+    /// For a repair: batches from this offset on, as no compaction has touched them.
+    AskBatches {
+        partition: PartitionId,
+        from: Offset,
+    },
+    /// Empty if the sender has none.
+    Batches {
+        partition: PartitionId,
+        from: Offset,
+        batches: Bytes,
+    },
+    /// For a replica whose disk is full: the log's committed start.
+    Start {
+        partition: PartitionId,
+        start: Offset,
+    },
 }
 
 impl Message {
@@ -114,6 +131,7 @@ impl Message {
             Self::Replica(envelope) => envelope.payloads().for_each(visit),
             Self::Piece { piece: Some(piece), .. } => piece.payloads().for_each(visit),
             Self::Errand { body, .. } | Self::Answer { body: Some(body), .. } => visit(body),
+            Self::Batches { batches, .. } => visit(batches),
             _ => {}
         }
     }

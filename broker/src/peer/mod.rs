@@ -33,10 +33,10 @@ const STRANGERS_MAX: usize = 1024;
 
 /// One connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct LinkId(pub u64);
+pub struct LinkId(pub u64);
 
 /// Moves frames, in order. What becomes of a connection comes back as [`News`].
-pub(crate) trait Network: Send {
+pub trait Network: Send {
     /// Frames may be sent at once.
     fn dial(&mut self, address: &str) -> LinkId;
 
@@ -48,7 +48,7 @@ pub(crate) trait Network: Send {
     fn close(&mut self, link: LinkId);
 }
 
-pub(crate) enum News {
+pub enum News {
     Accepted,
     /// Without its length.
     Frame(Bytes),
@@ -117,7 +117,7 @@ impl Peers {
             network,
             hello: None,
             own,
-            beat: Beat { is_ready: false, is_fit: true },
+            beat: Beat { is_ready: false, is_fit: true, has_room: true },
             links: BTreeMap::new(),
             peers: BTreeMap::new(),
             contacts: Contacts::new(seeds),
@@ -149,7 +149,7 @@ impl Peers {
 
     pub fn fit_for_ms(&self, member: MemberId) -> u64 {
         let peer =
-            self.peers.get(&member).filter(|peer| peer.beat == Some(Beat { is_ready: true, is_fit: true }));
+            self.peers.get(&member).filter(|peer| peer.beat.is_some_and(|beat| beat.is_ready && beat.is_fit));
         peer.map_or(0, |peer| self.now_ms - peer.fit_since_ms)
     }
 

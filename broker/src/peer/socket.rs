@@ -118,8 +118,9 @@ async fn write_frames(
     unsent_bytes: &AtomicUsize,
 ) -> std::io::Result<()> {
     while let Some(frame) = queue.recv().await {
-        write_pieces(&mut writer, &frame).await?;
-        unsent_bytes.fetch_sub(frame.iter().map(Bytes::len).sum(), Ordering::Relaxed);
+        let written = AtomicUsize::new(0);
+        write_pieces(&mut writer, &frame, &written).await?;
+        unsent_bytes.fetch_sub(written.into_inner(), Ordering::Relaxed);
     }
     Ok(())
 }

@@ -41,7 +41,9 @@ impl Step {
 #[derive(Default)]
 pub(super) struct Copying {
     /// The leader's log starts after this index.
-    behind: Option<u64>,
+    pub behind: Option<u64>,
+    /// Its data is damaged, so the next step is to empty it.
+    is_distrusted: bool,
     /// They wait for their frame.
     steps: Vec<(FrameSequence, Step, Bytes, Bytes)>,
 }
@@ -54,7 +56,17 @@ impl Copying {
 
 impl Replica {
     pub fn is_hollow(&self) -> bool {
-        self.state().is_hollow || !self.copying.steps.is_empty()
+        self.state().is_hollow || !self.copying.steps.is_empty() || self.copying.is_distrusted
+    }
+
+    /// Has a follower copy its group from scratch. Says whether it has a leader to copy.
+    pub fn distrust(&mut self) -> bool {
+        self.copying.is_distrusted |= self.leader().is_some();
+        self.copying.is_distrusted
+    }
+
+    pub fn is_distrusted(&self) -> bool {
+        self.copying.is_distrusted
     }
 
     pub fn is_voter(&self) -> bool {
@@ -64,7 +76,7 @@ impl Replica {
     /// The member to ask for the next step, if a copy is due and the last step has been applied.
     pub fn copy_source(&self) -> Option<MemberId> {
         let log = &self.node.raft.raft_log;
-        let is_due = self.state().is_hollow || self.copying.behind.is_some_and(|base| log.committed < base);
+        let is_due = self.is_hollow() || self.copying.behind.is_some_and(|base| log.committed < base);
         let is_settled =
             self.copying.steps.is_empty() && self.unsynced.is_empty() && log.applied == log.committed;
         self.leader().filter(|_| is_due && is_settled && self.leading.is_none() && !self.node.has_ready())
@@ -111,6 +123,7 @@ impl Replica {
         }
         self.await_frame(frame, context);
         self.copying.steps.push((frame, step, header, payload));
+        self.copying.is_distrusted = false;
     }
 
     pub(super) fn hear_behind(&mut self, leader: ReplicaId, (index, term): (u64, u64)) {

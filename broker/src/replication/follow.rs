@@ -4,14 +4,11 @@ use std::ops::RangeInclusive;
 
 use rand::RngExt;
 
-use super::{Context, Envelope, Replica, Said};
+use super::{Context, Envelope, GroupId, Replica, Said};
 use crate::cluster::{MemberId, ReplicaId};
 
 /// A timer's wait. It doubles each time that it has brought nothing about.
 const WAIT_MS: RangeInclusive<u64> = 100..=1600;
-/// Entries from leaders are dropped while this much waits for the journal. They come again, or are copied.
-const GATHERED_BYTES_MAX: usize = 128 << 20;
-
 /// Tells `raft` the term and who leads it, and nothing else.
 const ONLY_THE_LEADER: Said = Said::Heartbeat { commit: 0, floor: 0, round: 0 };
 
@@ -61,12 +58,19 @@ impl Replica {
             Said::Append { floor, .. } | Said::Heartbeat { floor, .. } if is_current => self.floor = *floor,
             _ => {}
         }
-        let is_flooded = envelope.has_entries() && context.storage.gathered_bytes() > GATHERED_BYTES_MAX;
+        // Entries that are dropped come again, or are copied.
+        let lacks_room = context.storage.is_exhausted() && self.group != GroupId::Controller;
+        let is_flooded = envelope.has_entries()
+            && (lacks_room || context.storage.gathered_bytes() > context.agenda.queue_bytes_max);
         let behind = if let Said::Behind { base } = envelope.said { Some(base) } else { None };
         match envelope.said {
             Said::Behind { .. } => envelope.said = ONLY_THE_LEADER,
             Said::Append { .. } | Said::Heartbeat { .. } if self.is_hollow() => {
                 envelope.said = ONLY_THE_LEADER
+            }
+            // It has lost entries that it had confirmed: the journal's last frame was damaged.
+            Said::Heartbeat { commit, .. } if is_current && commit > self.node.raft.raft_log.last_index() => {
+                (self.copying.behind, envelope.said) = (Some(commit), ONLY_THE_LEADER);
             }
             Said::TakeOver if self.is_hollow() => return,
             _ if is_flooded => return,

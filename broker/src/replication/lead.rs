@@ -4,7 +4,7 @@
 use raft::{Progress, ProgressState};
 
 use super::{Context, Envelope, Replica, Said, send};
-use crate::cluster::{Holders, ReplicaId, Replicas};
+use crate::cluster::{Holders, MemberId, ReplicaId, Replicas};
 use crate::peer::Peers;
 
 /// A leader whose successor has not taken over by then resigns, and anybody may win.
@@ -98,6 +98,23 @@ impl Replica {
     pub(super) fn note_confirmation(&mut self, round: &[u8]) {
         let round = round.try_into().map_or(0, u64::from_le_bytes);
         self.leading.iter_mut().for_each(|leading| leading.rounds.2 = leading.rounds.2.max(round));
+    }
+
+    /// One that copies is not in sync until it has taken an entry or a heartbeat again.
+    pub fn note_copier(&mut self, member: MemberId) {
+        let copier = self.roster().all().find(|id| id.member() == member);
+        if let Some((leading, id)) =
+            self.leading.as_mut().zip(copier.filter(|id| self.node.raft.prs().get(id.0).is_some()))
+        {
+            leading.keeping_up.retain(|other| *other != id);
+            self.node.report_unreachable(id.0);
+            self.node
+                .raft
+                .mut_prs()
+                .get_mut(id.0)
+                .into_iter()
+                .for_each(|progress| progress.committed_index = 0);
+        }
     }
 
     /// A leader will send heartbeats until this follower has answered one.
@@ -201,11 +218,16 @@ impl Replica {
 
     fn watch_followers(&self, leading: &mut Leading, context: &mut Context) {
         let (base_index, mut keeping_up) = (self.node.store().base_index(), Replicas::new());
-        let mut behind = Replicas::new();
+        let (mut behind, last) = (Replicas::new(), self.last_index().0);
+        // One that has come back to an idle group gets no entry, only a heartbeat.
+        let has_all = |progress: &Progress| progress.matched == last && progress.committed_index == last;
         for (id, progress) in self.followers(context) {
             if progress.next_idx <= base_index {
                 behind.extend((!leading.told_behind.contains(&id)).then_some(id));
-            } else if progress.state == ProgressState::Replicate || leading.keeping_up.contains(&id) {
+            } else if has_all(progress)
+                || progress.state == ProgressState::Replicate
+                || leading.keeping_up.contains(&id)
+            {
                 keeping_up.push(id);
             }
         }

@@ -35,8 +35,6 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::{MemberId, ReplicaId};
 use crate::peer::{self, Peers};
 
-/// The applied entries that all replicas of a node keep for others.
-const KEPT_BYTES_MAX: usize = 128 << 20;
 const APPEND_BYTES_MAX: u64 = 1 << 20;
 const APPENDS_IN_FLIGHT_MAX: usize = 1024;
 
@@ -115,8 +113,16 @@ pub(crate) struct Agenda {
     pub frames: VecDeque<(FrameSequence, GroupId)>,
     /// At these times, on the steady clock. A replica may have changed its mind since.
     pub timers: std::collections::BTreeSet<(u64, GroupId)>,
-    /// See [`KEPT_BYTES_MAX`].
+    /// The applied entries that all replicas of the node keep for others.
     kept_bytes: usize,
+    /// The limit on those, and on what waits for the journal.
+    queue_bytes_max: usize,
+}
+
+impl Agenda {
+    pub fn new(queue_bytes_max: usize) -> Self {
+        Self { queue_bytes_max, ..Self::default() }
+    }
 }
 
 /// What has gone into one frame of the journal.
@@ -237,7 +243,7 @@ impl Replica {
             self.finish_copy_steps(context, committed);
             self.notice_role(context);
             let floor = match self.leading {
-                _ if context.agenda.kept_bytes > KEPT_BYTES_MAX => u64::MAX,
+                _ if context.agenda.kept_bytes > context.agenda.queue_bytes_max => u64::MAX,
                 Some(_) => self.needed_floor(context),
                 None => self.floor,
             };
@@ -353,7 +359,9 @@ impl Replica {
     }
 
     fn adopt(&mut self, roster: Roster) {
-        self.node.apply_conf_change(&roster.change_from(self.roster())).expect("one voter changes at a time");
+        for change in roster.changes_from(self.roster()) {
+            self.node.apply_conf_change(&change).expect("one voter changes at a time");
+        }
         self.node.mut_store().state.roster = roster;
         self.note_roster();
     }

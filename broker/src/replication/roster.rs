@@ -39,7 +39,8 @@ impl Roster {
         ConfState::from((self.voters.iter().map(|id| id.0), self.learners.iter().map(|id| id.0)))
     }
 
-    pub(super) fn change_from(&self, old: &Self) -> ConfChangeV2 {
+    /// One by one, since `raft` takes several at once for the start of a joint configuration.
+    pub(super) fn changes_from(&self, old: &Self) -> Vec<ConfChangeV2> {
         let step = |change_type, id: ReplicaId| ConfChangeSingle {
             change_type,
             node_id: id.0,
@@ -48,7 +49,8 @@ impl Roster {
         let voters = self.voters.iter().map(|id| step(ConfChangeType::AddNode, *id));
         let learners = self.learners.iter().map(|id| step(ConfChangeType::AddLearnerNode, *id));
         let gone = old.all().filter(|id| !self.has(*id)).map(|id| step(ConfChangeType::RemoveNode, id));
-        ConfChangeV2 { changes: voters.chain(learners).chain(gone).collect(), ..ConfChangeV2::default() }
+        let alone = |step| ConfChangeV2 { changes: vec![step].into(), ..ConfChangeV2::default() };
+        voters.chain(learners).chain(gone).map(alone).collect()
     }
 }
 

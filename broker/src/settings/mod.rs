@@ -4,6 +4,7 @@
 //! and the tables of `docs/settings.md` all come from those rows. [`scope`] says which else can be altered.
 
 mod definition;
+mod memory;
 mod node;
 pub(crate) mod scope;
 #[cfg(test)]

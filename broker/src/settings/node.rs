@@ -48,6 +48,12 @@ impl Field for Option<PathBuf> {
     }
 }
 
+impl Field for Option<u64> {
+    fn from_checked(text: Option<&str>) -> Self {
+        text.map(|text| Field::from_checked(Some(text)))
+    }
+}
+
 impl Field for Option<String> {
     fn from_checked(text: Option<&str>) -> Self {
         text.map(String::from)
@@ -103,15 +109,15 @@ settings! {
 
     log_cleaner_backoff_ms: u64, "log.cleaner.backoff.ms", amount_from(0),
         "The pause between looks for a partition to compact.", 15_000;
-    log_cleaner_dedupe_buffer_size: u64, "log.cleaner.dedupe.buffer.size", amount_from(1 << 10),
-        "Bytes of memory for the keys of one compaction pass. More keys take more passes.", 128 << 20;
+    log_cleaner_dedupe_buffer_size: Option<u64>, "log.cleaner.dedupe.buffer.size", amount_from(1 << 10),
+        "Bytes of memory for the keys of one compaction pass. More keys take more passes. Without it 1/32 of `memory.bytes`.";
     log_retention_check_interval_ms: u64, "log.retention.check.interval.ms", amount_from(1),
         "The pause between looks for segments that are past their retention.", 300_000;
 
     socket_request_max_bytes: u64, "socket.request.max.bytes", Values::int_from(1),
         "The largest request. A larger one closes its connection.", 100 << 20;
-    queued_max_request_bytes: u64, "queued.max.request.bytes", amount_from(1),
-        "Bytes of requests in flight on the node. Connections wait when it is reached.", 256 << 20;
+    queued_max_request_bytes: Option<u64>, "queued.max.request.bytes", amount_from(1),
+        "Bytes of requests in flight on the node. Connections wait when it is reached. Without it 1/16 of `memory.bytes`.";
     fetch_max_bytes: u64, "fetch.max.bytes", Values::int_from(1 << 10),
         "Bytes of records in one answer to a fetch. Its first batch may be larger.", 55 << 20;
     connections_max_idle_ms: u64, "connections.max.idle.ms", amount_from(1),
@@ -168,8 +174,8 @@ settings! {
     transactional_id_expiration_ms: u64, "transactional.id.expiration.ms", Values::int_from(1),
         "How long an unused transactional id is remembered.", 604_800_000;
 
-    job_state_memory_bytes: u64, "job.state.memory.bytes", amount_from(1 << 20),
-        "Memory for the state of each job. State beyond it moves to the disk.", 1 << 30;
+    job_state_memory_bytes: Option<u64>, "job.state.memory.bytes", amount_from(1 << 20),
+        "Memory for the state of each job. State beyond it moves to the disk. Without it 1/4 of `memory.bytes`.";
     job_state_disk_bytes: u64, "job.state.disk.bytes", amount_from(0),
         "State that each job may move to the disk. A job with more fails.", 32u64 << 30;
     wasm_memory_bytes: u64, "wasm.memory.bytes", Long(1 << 20, 1 << 32),
@@ -185,8 +191,12 @@ settings! {
         "Bytes written to the journal that start a checkpoint. It bounds the replay after a crash.", 128 << 20;
     checkpoint_interval_ms: u64, "checkpoint.interval.ms", amount_from(1),
         "How long a write may wait for a checkpoint to start.", 30_000;
-    cache_bytes: u64, "cache.bytes", amount_from(64 << 10),
-        "Memory for recent records, which is both write buffer and read cache.", 256 << 20;
+    cache_bytes: Option<u64>, "cache.bytes", amount_from(64 << 10),
+        "Memory for recent records, which is both write buffer and read cache. Without it 1/16 of `memory.bytes`.";
+    memory_bytes: u64, "memory.bytes", amount_from(64 << 20),
+        "The node's memory budget, which is shared out among its cache, queues and jobs.", 4u64 << 30;
+    disk_reserve_bytes: u64, "disk.reserve.bytes", amount_from(64 << 10),
+        "Room that is set aside for deletions on a full disk. At most 1/16 of the disk is taken.", 64 << 20;
 }
 
 /// They are looked up by name: it matters whether a factor was given, and a rate can be altered.
@@ -293,11 +303,6 @@ impl Settings {
     /// One look at each partition finds both old segments and quiet producers.
     pub(crate) fn retention_interval_ms(&self) -> u64 {
         self.log_retention_check_interval_ms.min(self.producer_id_expiration_check_interval_ms)
-    }
-
-    /// What the state of each job may take in memory, and on the disk.
-    pub fn job_state_bytes(&self) -> (u64, u64) {
-        (self.job_state_memory_bytes, self.job_state_disk_bytes)
     }
 
     /// The bytes of memory that a WebAssembly module may take, and the milliseconds for one record.

@@ -107,6 +107,7 @@ impl Shard {
         let outcome =
             self.partition(write.partition).and_then(|partition| partition.leader_epoch(write.epoch));
         let outcome = outcome.and_then(|_| {
+            marker.map_or_else(|| self.check_room(write.partition), |_| Ok(()))?;
             let slot = self.stir(write.partition).expect("it serves");
             let appended = slot.partition.append(write.batch, write.time, write.sequencing, now_ms)?;
             slot.wait(Waiter::Append(ticket));

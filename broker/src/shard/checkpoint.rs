@@ -87,6 +87,8 @@ impl Shard {
             return None;
         }
         let interval_ms = match self.settings.checkpoint_interval_ms {
+            _ if self.storage.is_full() && self.is_stopping() => return None,
+            interval_ms if self.storage.is_full() => interval_ms.min(GARBAGE_INTERVAL_MS),
             _ if self.is_stopping() || self.storage.needs_checkpoint() => 0,
             _ if self.compactor.waits_for_checkpoint() => 0,
             interval_ms if self.storage.has_garbage() => interval_ms.min(GARBAGE_INTERVAL_MS),

@@ -75,7 +75,7 @@ pub(crate) enum Coordination {
 
 /// Work in one lane never waits for work in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub enum Lane {
     Journal,
     /// Runs once enough time has passed since the last frame began.
     Rest,

@@ -16,7 +16,7 @@ use crate::compaction::{self, Pass, Plan, Progress};
 const PIECE_BYTES: usize = 2 << 20;
 /// The pause after a pass has failed.
 const RETRY_MS: u64 = 60_000;
-/// The pause while a coordinator loads: it must meet the tombstone of every record that it has read.
+/// The pause while the disk is full, or a coordinator loads: that must meet the tombstone of every record that it has read.
 const LOADING_MS: u64 = 100;
 
 /// What the compaction lane made of one piece.
@@ -152,7 +152,7 @@ impl Shard {
         {
             return self.compactor.pause(id, until_ms);
         }
-        if self.coordinators.is_loading(id) {
+        if self.coordinators.is_loading(id) || self.storage.is_full() {
             return self.compactor.look_by(id, now.steady_ms + LOADING_MS);
         }
         let progress = self.compactor.progress.get(&id).copied().unwrap_or_default();
@@ -163,7 +163,7 @@ impl Shard {
                 self.compactor.look_by(id, now.steady_ms.saturating_add(until_ms.abs_diff(now.wall_ms)));
             }
             Plan::Compact(runs) => {
-                let key_bytes_max = self.settings.log_cleaner_dedupe_buffer_size;
+                let key_bytes_max = self.settings.shares().compaction;
                 let pass = Pass::new(
                     runs,
                     state,
@@ -193,8 +193,9 @@ impl Shard {
             return self.storage.offer_draft(draft, pass.end());
         };
         let limits = ReadLimits { from, below: run.end_offset, bytes_max: PIECE_BYTES, at_least_one: true };
-        let (read, free_bytes) = (self.storage.read(id, limits), self.storage.free_bytes());
-        // A write that finds the disk full stops the node, so compaction leaves the journal room to grow.
+        let (read, free_bytes) =
+            (self.storage.read(id, limits).with_epochs(state.epochs()), self.storage.free_bytes());
+        // A full disk refuses producers, so compaction leaves the journal room to grow.
         let spare_bytes = self.settings.journal_file_bytes;
         let sift = move || {
             let kept =

@@ -99,6 +99,17 @@ impl Shard {
         self.coordinators.hosts.insert(id, Host { machine, epoch, stage, deadline_ms: None });
     }
 
+    /// Its log may have been repaired.
+    pub(super) fn reload_if_broken(&mut self, id: PartitionId) {
+        let broken = self.coordinators.hosts.get(&id).filter(|host| matches!(host.stage, Stage::Broken));
+        if let Some((epoch, kind)) =
+            broken.and_then(|host| Some((host.epoch, Coordinator::of(&self.slots[&id].partition.topic)?)))
+        {
+            self.host(id, kind, epoch);
+            self.stir(id);
+        }
+    }
+
     /// Whoever waits for the machine is told to find the coordinator again.
     pub(super) fn unhost(&mut self, id: PartitionId) {
         if self.coordinators.hosts.remove(&id).is_some() {
@@ -111,6 +122,7 @@ impl Shard {
             (Some(Stage::Loading { waiting, .. }), request) if waiting.len() < WAITING_REQUESTS_MAX => {
                 waiting.push(request)
             }
+            (_, Coordination::Group(group::Request::Commit(..))) if self.storage.is_exhausted() => {}
             (Some(Stage::Serving), Coordination::GroupInTransaction { request, claim, refused }) => {
                 self.pass_gate(id, claim, Gated::Group(request, refused));
             }
@@ -227,6 +239,7 @@ impl Shard {
                 }
                 Read::Cold(read) => {
                     *is_reading = true;
+                    let read = read.with_epochs(partition.state.epochs());
                     self.tasks.push(Task {
                         lane: Lane::Read,
                         run: Box::new(move || Command::Loaded(id, epoch, read.run())),

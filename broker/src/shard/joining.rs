@@ -111,7 +111,11 @@ impl Shard {
         }
         let durable_end = self.storage.durable_end();
         let is_synced = self.joining.frame.take_if(|frame| *frame < durable_end).is_some();
-        if !std::mem::take(&mut self.joining.is_stirred) && !is_synced {
+        // Which seed is which becomes known without any event.
+        if !std::mem::take(&mut self.joining.is_stirred)
+            && !is_synced
+            && self.joining.identity.charter.is_some()
+        {
             return Ok(());
         }
         if self.joining.identity.charter.is_none()

@@ -1,7 +1,7 @@
 //! Who leads what: telling the other nodes, moving replicas, and handing leaderships over.
 //!
 //! A node hands a partition to its preferred replica once that has been up for a while, and hands over all that
-//! it leads when it stops or its disk does not answer.
+//! it leads when it stops or its disk is full or does not answer.
 
 use logmill_protocol::ids::{LeaderEpoch, PartitionId};
 use logmill_storage::FrameSequence;
@@ -96,9 +96,13 @@ impl Shard {
         if self.leadership.journal.0 != durable_end || self.agenda.frames.is_empty() {
             self.leadership.journal = (durable_end, now_ms);
         }
+        let has_room = !self.storage.is_full();
         let is_stalled = self.peers.has_network() && now_ms - self.leadership.journal.1 >= STALL_MS;
-        let beat =
-            Beat { is_ready: self.is_recovered(), is_fit: self.stage == Stage::Running && !is_stalled };
+        let beat = Beat {
+            is_ready: self.is_recovered(),
+            is_fit: self.stage == Stage::Running && !is_stalled && has_room,
+            has_room,
+        };
         let has_changed = self.peers.beat_of(self.member()) != Some(beat);
         if has_changed {
             if is_stalled {

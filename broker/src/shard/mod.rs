@@ -18,6 +18,8 @@ mod joining;
 mod leadership;
 mod markers;
 mod peers;
+mod repair;
+mod room;
 mod slot;
 mod steward;
 mod transactions;
@@ -26,7 +28,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use append::{AppendOutcome, IN_DOUBT, Write, Writer};
-pub(crate) use command::{Command, Coordination, Lane, Task};
+pub use command::Lane;
+pub(crate) use command::{Command, Coordination, Task};
 pub(crate) use copy::{Piece, Pull};
 pub(crate) use currency::Wait;
 pub(crate) use errands::Connection;
@@ -109,6 +112,8 @@ pub(crate) struct Shard {
     markings: markers::Markings,
     errands: errands::Errands,
     compactor: compact::Compactor,
+    repairs: repair::Repairs,
+    room: room::Room,
     /// Commands from one part of the shard to another, which never call each other.
     inbox: VecDeque<Command>,
     tasks: Vec<Task>,
@@ -135,12 +140,12 @@ impl Shard {
             peers,
             retention_due_ms: now.steady_ms + settings.retention_interval_ms(),
             checkpointed: (now.steady_ms, FrameSequence(0)),
+            agenda: Agenda::new(settings.shares().queue as usize),
             settings,
             catalog,
             random,
             now,
             storage,
-            agenda: Default::default(),
             steward: Default::default(),
             currency: Default::default(),
             slots: StableMap::default(),
@@ -155,6 +160,8 @@ impl Shard {
             markings: Default::default(),
             errands: Default::default(),
             compactor: Default::default(),
+            repairs: Default::default(),
+            room: Default::default(),
             inbox: VecDeque::new(),
             tasks: Vec::new(),
             is_resting: false,
@@ -179,6 +186,8 @@ impl Shard {
             self.agenda.timers.pop_first();
             self.stir_group(group);
         }
+        self.look_for_room();
+        self.repair();
         self.expire_fetches();
         self.expire_coordinators();
         if now.steady_ms >= self.retention_due_ms {
@@ -267,13 +276,16 @@ impl Shard {
             self.coordinators.deadline_ms(),
             self.compactor.deadline_ms(),
             self.checkpoint_due_ms(),
+            self.room_due_ms(),
         ];
         deadlines.into_iter().flatten().fold(self.retention_due_ms, u64::min)
     }
 
-    /// Whether it was told to stop or has left the cluster, and a restart would have nothing to replay.
+    /// Whether it was told to stop or has left the cluster, and a restart would have nothing to replay, or there is
+    /// no room for a checkpoint.
     pub fn has_stopped(&self) -> bool {
-        self.is_stopping() && self.storage.is_idle() && !(self.is_recovered() && self.storage.has_changes())
+        let is_done = || self.storage.is_idle() && !(self.is_recovered() && self.storage.has_changes());
+        self.is_stopping() && if self.storage.is_full() { self.storage.is_at_rest() } else { is_done() }
     }
 
     /// Whether something waits that only the end of a background task can move on.

@@ -104,6 +104,9 @@ impl Shard {
             Message::Marked { ticket, done } => self.note_marked(ticket, &done),
             Message::Errand { ticket, fence, body } => self.take_errand(from, ticket, fence, body),
             Message::Answer { ticket, body } => self.errands.answer(ticket, body),
+            Message::AskBatches { partition, from: offset } => self.give_batches(from, partition, offset),
+            Message::Batches { partition, from, batches } => self.take_batches(partition, from, &batches),
+            Message::Start { partition, start } => self.hear_start(partition, start),
         }
         Ok(())
     }
@@ -140,6 +143,7 @@ impl Shard {
         self.control.replica.as_mut().map(wake);
         self.control.is_stirred = true;
         self.steward.note_change();
+        self.notice_room_of(member);
         self.publish_presence();
     }
 

@@ -95,6 +95,7 @@ impl Shard {
             return Ok(());
         }
         let mut slot = self.slots.get_mut(&id).expect("only an open partition commits");
+        let start = slot.partition.state.start;
         for entry in committed.drain(..) {
             if let Committed::Copied { header, payload } = entry {
                 self.apply_copied(id, &header, &payload)?;
@@ -106,6 +107,9 @@ impl Shard {
         self.fetches.notify(&slot.fetches);
         if slot.partition.topic.config.compact {
             self.compactor.look_by(id, self.now.steady_ms + self.settings.log_cleaner_backoff_ms);
+        }
+        if slot.partition.state.start > start {
+            self.tell_start(id);
         }
         Ok(())
     }

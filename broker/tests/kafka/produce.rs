@@ -115,7 +115,7 @@ fn a_retry_is_not_acknowledged_if_its_original_was_never_synced() {
     node.disk.fail_at(node.disk.operations());
     let answers = [(); 2].map(|()| node.client.begin_call(&production(0, sequenced(0, 0)), 9));
     let codes = answers.map(|answer| error(answer().unwrap().responses[0].partition_responses[0].error_code));
-    assert_eq!(codes, [Some(NotLeaderOrFollower); 2]);
+    assert_eq!(codes, [Some(NotEnoughReplicasAfterAppend); 2]);
     assert_eq!(node.crash().offset(LATEST), 0);
 }
 

@@ -117,6 +117,9 @@ fn exercise(t: &Trial, api: ApiKey) -> String {
         ApiKey::DescribeClientQuotas => t.answer(DescribeClientQuotasRequest::default()),
         ApiKey::ElectLeaders => t.answer(new!(ElectLeadersRequest, topic_partitions: Some(vec![
             new!(elect_leaders_request::TopicPartitions, topic: t.name(), partitions: vec![0])]))),
+        ApiKey::AlterPartitionReassignments => t.answer(new!(AlterPartitionReassignmentsRequest, topics: vec![
+            new!(alter_partition_reassignments_request::ReassignableTopic, name: t.name(), partitions: vec![
+                new!(alter_partition_reassignments_request::ReassignablePartition, replicas: Some(vec![1.into()]))])])),
         ApiKey::ListPartitionReassignments => t.answer(ListPartitionReassignmentsRequest::default()),
         ApiKey::ListConfigResources => t.answer(ListConfigResourcesRequest::default()),
         ApiKey::DescribeTopicPartitions => t.answer(DescribeTopicPartitionsRequest::default()),

@@ -95,9 +95,9 @@ pub(super) struct Net {
     schema: SchemaRef,
     key_columns: Vec<usize>,
     /// The order in which keys first came.
-    keys: HashMap<Vec<u8>, usize, foldhash::fast::RandomState>,
+    keys: HashMap<Vec<u8>, usize, crate::hash::RandomState>,
     /// For each row: its key's place in that order, its own, and its inserts less its retractions.
-    rows: HashMap<Vec<u8>, (usize, usize, i64), foldhash::fast::RandomState>,
+    rows: HashMap<Vec<u8>, (usize, usize, i64), crate::hash::RandomState>,
     memory_bytes: usize,
 }
 

@@ -10,8 +10,8 @@ use bytes::Bytes;
 
 use super::{Address, Cargo};
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::state::Pool;
+use crate::threads::lock;
 
 /// Or the worker's share of the budget for state, if that is less.
 const MEMORY_BYTES_MAX: usize = 64 << 20;

@@ -21,7 +21,7 @@ use store::{Entry, Store, Version};
 
 use crate::fault::Fault;
 use crate::format::avro;
-use crate::lock::lock;
+use crate::threads::lock;
 
 const SUBJECT_BYTES_MAX: usize = 512;
 /// A change that another node's has overtaken is decided again, after a pause that grows by this much each time.
@@ -91,7 +91,7 @@ impl Registry {
                 Err(fault) if attempts == ATTEMPTS_MAX => return Err(fault.into()),
                 // Nodes pause for different times, so that one of them gets through.
                 Err(_) => {
-                    std::thread::sleep(PAUSE * attempts * (1 + self.client.node_id().0.unsigned_abs() % 5))
+                    crate::threads::sleep(PAUSE * attempts * (1 + self.client.node_id().0.unsigned_abs() % 5))
                 }
             }
         }

@@ -15,9 +15,23 @@ const RESIDUE_BYTES: usize = 1 << 20;
 /// Asked before each call of an operator whether the job may go on.
 pub(crate) type Watchdog = Box<dyn Fn() -> Result<(), Fault> + Send>;
 
+/// What all jobs of a node may take in memory together, and what they do. Past it, each is held to an even share.
+pub(crate) struct NodeMemory {
+    bytes_max: usize,
+    bytes: AtomicUsize,
+    pools: AtomicUsize,
+}
+
+impl NodeMemory {
+    pub(crate) fn new(bytes_max: usize) -> Arc<Self> {
+        Arc::new(Self { bytes_max, bytes: AtomicUsize::new(0), pools: AtomicUsize::new(0) })
+    }
+}
+
 /// What a job's workers on one node may take together, and what they do. One may use what the others leave.
 pub(crate) struct Pool {
     pub(crate) limits: Limits,
+    node: Arc<NodeMemory>,
     workers: usize,
     memory_bytes: AtomicUsize,
     spilled_bytes: AtomicUsize,
@@ -25,7 +39,13 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(limits: Limits, workers: usize) -> Arc<Self> {
+        Self::among(&NodeMemory::new(usize::MAX), limits, workers)
+    }
+
+    pub(crate) fn among(node: &Arc<NodeMemory>, limits: Limits, workers: usize) -> Arc<Self> {
+        node.pools.fetch_add(1, Relaxed);
         Arc::new(Self {
+            node: node.clone(),
             limits,
             workers,
             memory_bytes: AtomicUsize::new(0),
@@ -36,6 +56,13 @@ impl Pool {
     /// One worker's even share of the memory.
     pub(crate) fn share_bytes(&self) -> usize {
         self.limits.memory_bytes / self.workers
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.node.bytes.fetch_sub(*self.memory_bytes.get_mut(), Relaxed);
+        self.node.pools.fetch_sub(1, Relaxed);
     }
 }
 
@@ -65,14 +92,19 @@ impl Budget {
             }
         };
         change(&self.pool.memory_bytes, known.memory_bytes, size.memory_bytes);
+        change(&self.pool.node.bytes, known.memory_bytes, size.memory_bytes);
         change(&self.pool.spilled_bytes, known.spilled_bytes, size.spilled_bytes);
         self.memory_bytes = self.memory_bytes + size.memory_bytes - known.memory_bytes;
         *known = size;
     }
 
     pub(crate) fn is_exceeded(&self) -> bool {
-        self.memory_bytes > self.pool.share_bytes()
-            && self.pool.memory_bytes.load(Relaxed) > self.pool.limits.memory_bytes
+        let Pool { node, workers, limits, memory_bytes, .. } = &*self.pool;
+        let is_over = |total: &AtomicUsize, bytes_max: usize, sharers: usize| {
+            total.load(Relaxed) > bytes_max && self.memory_bytes > bytes_max / sharers
+        };
+        is_over(memory_bytes, limits.memory_bytes, *workers)
+            || is_over(&node.bytes, node.bytes_max, node.pools.load(Relaxed) * workers)
     }
 
     /// Whether state of this size is a large enough part of the whole to be worth a spill.

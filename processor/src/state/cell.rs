@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::hash::BuildHasher;
 use std::ops::Deref;
 
-use foldhash::fast::RandomState;
+use crate::hash::RandomState;
 use hashbrown::HashTable;
 
 use super::wire::{Malformed, Reader, put_unsigned};

@@ -29,7 +29,7 @@ mod timers;
 mod values;
 pub(crate) mod wire;
 
-pub(crate) use budget::{Budget, Pool, Watchdog};
+pub(crate) use budget::{Budget, NodeMemory, Pool, Watchdog};
 pub(crate) use disk::{Disk, Shelf, Shelved};
 use logmill_sql::plan::OperatorId;
 pub(crate) use maps::{Maps, Span};

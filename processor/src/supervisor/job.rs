@@ -2,9 +2,8 @@
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::time::Duration;
 
 use logmill_broker::Interrupt;
 
@@ -13,11 +12,11 @@ use super::definition::{Definition, Ending};
 use super::scaling::Scaler;
 use super::staffing::{self, Change, Staffing};
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::JobName;
 use crate::status::{Counts, JobState, JobStatus};
 use crate::task::{self, Occasion, Progress, Report, Task, Tenure};
 use crate::threads;
+use crate::threads::lock;
 
 /// The pause before a task is tried again. It doubles each time, until a task gets somewhere.
 const RETRY_PAUSE: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(10);
@@ -36,7 +35,7 @@ pub(super) struct Job {
     reported: Condvar,
     stopping: AtomicBool,
     interrupt: Interrupt,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<threads::Thread>>,
 }
 
 impl Job {
@@ -97,9 +96,9 @@ impl Job {
     }
 
     pub(super) fn status(&self) -> JobStatus {
-        let waited =
-            self.reported.wait_timeout_while(lock(&self.report), RESTORE_WAIT, |report| report.is_none());
-        let report = waited.unwrap_or_else(PoisonError::into_inner).0.clone();
+        let report =
+            threads::wait_while((&self.report, &self.reported), RESTORE_WAIT, |report| report.is_none())
+                .clone();
         let restoring = report.is_none();
         let status = report.unwrap_or_else(|| self.blank_report()).into_status(&self.host.client);
         self.definition().complete(JobStatus { restoring, ..status })
@@ -113,9 +112,6 @@ impl Job {
     pub(super) fn ask_to_stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
         self.interrupt.raise();
-        if let Some(thread) = &*lock(&self.thread) {
-            thread.thread().unpark();
-        }
     }
 
     pub(super) fn stop(&self) {
@@ -167,13 +163,7 @@ impl Job {
         tracing::warn!(job = %self.name, reason, "the job will try again from its last commit");
         report.status.error = Some(reason);
         self.publish(report);
-        let until = Instant::now() + *pause;
-        // The thread is also unparked by answers that came after it had stopped waiting for them.
-        while !self.is_stopping()
-            && let Some(left) = until.checked_duration_since(Instant::now())
-        {
-            thread::park_timeout(left);
-        }
+        self.interrupt.sleep(*pause);
         *pause = (*pause * 2).min(*RETRY_PAUSE.end());
     }
 

@@ -34,13 +34,13 @@ pub use processor::Processor;
 pub use transform::{Start, Transform};
 
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::JobName;
 use crate::outside::Folders;
 use crate::parallel::Reply;
 use crate::registry::Registry;
 use crate::task::{Crew, Hire, Message, RunId, Runs, Task};
 use crate::threads;
+use crate::threads::lock;
 
 /// What each job may use on a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,6 +69,7 @@ impl Default for Limits {
 pub(crate) struct Host {
     pub(crate) client: Client,
     pub(crate) limits: Limits,
+    pub(crate) memory: Arc<crate::state::NodeMemory>,
     pub(crate) folders: Folders,
     pub(crate) registry: Arc<Registry>,
     pub(crate) runs: Arc<Runs>,

@@ -14,10 +14,10 @@ use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_wasm::{Limits, Module};
 
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::log;
 use crate::names::MODULE_TOPIC_PREFIX;
 use crate::retry::patiently;
+use crate::threads::lock;
 
 const ID_BYTES: usize = 16;
 const PIECE_BYTES: usize = 512 << 10;

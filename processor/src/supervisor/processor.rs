@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex};
-use std::thread::JoinHandle;
 
 use bytes::Bytes;
 use logmill_broker::{Client, Interrupt};
@@ -14,12 +13,12 @@ use super::modules::Modules;
 use super::request::{self, Answer, Request};
 use super::{DeployOptions, Host, Jobs, Limits, Transform};
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::JobName;
 use crate::outside::Folders;
 use crate::parallel::Layout;
 use crate::registry::Registry;
 use crate::status::{Deployment, JobStatus, Replay};
+use crate::threads::lock;
 use crate::{Error, Explanation, peer, task, threads};
 
 const MODULES_MAX: usize = 32;
@@ -31,7 +30,7 @@ pub struct Processor(Arc<Running>);
 
 struct Running {
     jobs: Arc<Jobs>,
-    steward: Mutex<Option<JoinHandle<()>>>,
+    steward: Mutex<Option<threads::Thread>>,
 }
 
 impl Processor {
@@ -66,6 +65,7 @@ impl Processor {
                 registry: Registry::new(client.clone()),
                 modules: Arc::new(Modules::new(client.clone(), folders.modules.clone())),
                 runs: Arc::default(),
+                memory: crate::state::NodeMemory::new(client.settings().all_jobs_memory_bytes() as usize),
                 stopping: Interrupt::default(),
                 client: client.clone(),
                 limits,

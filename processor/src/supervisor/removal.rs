@@ -11,9 +11,9 @@ use super::job::Job;
 use super::turn::Turn;
 use crate::Error;
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::{JobName, logs_topic};
 use crate::task::{self, topics};
+use crate::threads::lock;
 
 impl Jobs {
     pub(super) fn delete(&self, job: &Job, turn: &Turn) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use logmill_sql::SqlError;
@@ -14,14 +14,14 @@ use super::job::Job;
 use super::turn::Turn;
 use super::{DeployOptions, Jobs};
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::JobName;
 use crate::status::JobStatus;
+use crate::threads::lock;
 use crate::{Error, peer, threads};
 
 pub(super) const SERVICE: &str = "job.admin";
 /// How long a request is tried while its job has no owner that answers.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE_MS: u64 = 20_000;
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
@@ -92,10 +92,10 @@ impl Answer {
 impl Jobs {
     /// A request is repeated if its node is lost meanwhile. Each may be: a second snapshot is only another copy.
     pub(super) fn request<T: DeserializeOwned>(&self, name: &JobName, request: &Request) -> Result<T, Error> {
-        let (deadline, mut may_have_acted) = (Instant::now() + PATIENCE, false);
+        let (deadline, mut may_have_acted) = (self.host.client.now().steady_ms + PATIENCE_MS, false);
         loop {
             let outcome = sync(&self.host.client).and_then(|()| self.pass_on(name, request));
-            let is_over = Instant::now() > deadline || self.host.client.is_stopped();
+            let is_over = self.host.client.now().steady_ms > deadline || self.host.client.is_stopped();
             match outcome {
                 Ok(Answer::UnknownJob(_)) if may_have_acted && matches!(request, Request::Delete) => {
                     return Answer::done(()).open();
@@ -104,7 +104,7 @@ impl Jobs {
                 Err(Fault::Transient(_)) if !is_over => may_have_acted = true,
                 outcome => return outcome?.open(),
             }
-            std::thread::sleep(PAUSE);
+            threads::sleep(PAUSE);
         }
     }
 

@@ -5,7 +5,8 @@
 //! its own, but cannot commit once the new owner has fenced it, and checks the definition before it fences in turn.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
 use logmill_protocol::ids::NodeId;
 
@@ -16,10 +17,10 @@ use super::placement::Leaders;
 use super::staffing::{SETTLE_MS_MIN, SETTLE_RESTORES};
 use super::turn::Turn;
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::JobName;
 use crate::status::JobState;
 use crate::threads;
+use crate::threads::lock;
 
 /// The steward looks again after this long even if nothing has changed: soon while it waits for something.
 const WAIT_MS_MAX: u64 = 5_000;
@@ -46,8 +47,10 @@ type Since = BTreeMap<String, u64>;
 impl Jobs {
     pub(super) fn hold(&self, name: &JobName) -> Hold<'_> {
         let name = name.to_string();
-        let waited = self.released.wait_while(lock(&self.held), |held| held.contains(&name));
-        waited.unwrap_or_else(PoisonError::into_inner).insert(name.clone());
+        let is_held = |held: &mut std::collections::BTreeSet<String>| held.contains(&name);
+        while !threads::wait_while((&self.held, &self.released), Duration::from_secs(60), is_held)
+            .insert(name.clone())
+        {}
         Hold { jobs: self, name }
     }
 

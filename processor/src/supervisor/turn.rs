@@ -3,7 +3,7 @@
 //! The turn is a document that names its holder. It is taken from a holder that is down, and such a node may only
 //! have been paused. So a holder checks that it still has the turn, after it has chosen what to destroy.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use logmill_broker::Client;
@@ -13,7 +13,7 @@ use super::definition::{document, sync};
 use crate::fault::Fault;
 
 const KEY: &str = "job-turn";
-const WAIT_MAX: Duration = Duration::from_secs(60);
+const WAIT_MS_MAX: u64 = 60_000;
 const POLL: Duration = Duration::from_millis(20);
 
 /// It is given back when it is dropped. Only one thread of a node may ask for it at a time.
@@ -25,17 +25,17 @@ fn mark(node: NodeId) -> Bytes {
 
 impl<'a> Turn<'a> {
     pub(super) fn take(client: &'a Client) -> Result<Self, Fault> {
-        let (own, deadline) = (client.node_id(), Instant::now() + WAIT_MAX);
+        let (own, deadline) = (client.node_id(), client.now().steady_ms + WAIT_MS_MAX);
         loop {
             sync(client)?;
             let held = document(client, KEY);
             match client.nodes().into_iter().find(|&node| node != own && held == Some(mark(node))) {
-                Some(holder) if Instant::now() > deadline => {
+                Some(holder) if client.now().steady_ms > deadline => {
                     return Err(Fault::Transient(format!(
                         "node {holder} is busy with a change to a job; try again"
                     )));
                 }
-                Some(_) => std::thread::sleep(POLL),
+                Some(_) => crate::threads::sleep(POLL),
                 None => {
                     let swapped = client.swap_document(KEY, held, Some(mark(own)));
                     if swapped.map_err(|refusal| Fault::refused("jobs cannot be changed now", &refusal))? {

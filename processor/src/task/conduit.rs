@@ -9,8 +9,8 @@ use logmill_protocol::ids::{Offset, PartitionId};
 
 use super::runs::{Message, RunId};
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::log::for_each_record;
+use crate::threads::lock;
 
 /// Batches go to another node once there are this many bytes of them, and at the end of each order.
 const UNSENT_BYTES_MAX: usize = 1 << 20;

@@ -3,27 +3,28 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 
 use bytes::Bytes;
 use logmill_broker::{Client, Fetched, Interrupt, Topic};
 use logmill_protocol::ids::NodeId;
 use logmill_sql::plan::JobPlan;
+use tokio::sync::mpsc::{
+    UnboundedReceiver as Receiver, UnboundedSender as Sender, unbounded_channel as channel,
+};
 
 use super::conduit::{Conduit, Producer};
 use super::runs::{Hire, Message, RunId};
 use super::transaction::Transaction;
 use super::{open, topics, watchdog};
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::names::JobName;
 use crate::output::Destination;
 use crate::outside::Io;
 use crate::parallel::{Address, Assignment, Cargo, Inbox, Order, Reply, Site, Worker};
 use crate::state::{Budget, Pool, Snapshot};
 use crate::supervisor::Host;
+use crate::threads::lock;
 use crate::{log, threads};
 
 /// Parcels go to another node once there are this many bytes of them, and at the end of each order.
@@ -33,7 +34,7 @@ pub(super) type Replies = Sender<Result<Vec<Reply>, Fault>>;
 
 pub(crate) struct Crew {
     shared: Arc<Shared>,
-    threads: Mutex<Vec<(Sender<Arc<Shift>>, JoinHandle<()>)>>,
+    threads: Mutex<Vec<(Sender<Arc<Shift>>, threads::Thread)>>,
 }
 
 struct Shared {
@@ -86,7 +87,8 @@ impl Crew {
         shares: BTreeMap<usize, Snapshot>,
     ) -> Result<Arc<Self>, Fault> {
         let Posting { run, hire: hire @ Hire { job, seats, now_ms, .. }, plan, topics, producer } = posting;
-        let (client, pool, spill) = (&host.client, Pool::new(host.limits, shares.len()), &host.folders.spill);
+        let (client, pool, spill) =
+            (&host.client, Pool::among(&host.memory, host.limits, shares.len()), &host.folders.spill);
         let shared = Arc::new(Shared {
             client: client.clone(),
             run,
@@ -111,7 +113,7 @@ impl Crew {
             let mut transaction = Transaction::new(conduit, topics.clone(), *now_ms);
             transaction.equip(plan, &Io::new(shared.interrupt.clone()), &host.folders);
             let ((orders, shifts), shared) = (channel(), shared.clone());
-            let work = move || shared.work(index, worker, transaction, &shifts);
+            let work = move || shared.work(index, worker, transaction, shifts);
             Ok((orders, threads::spawn_for_job(format!("job {job} {index}"), work)?))
         };
         let threads = Mutex::new(shares.into_iter().map(start).collect::<Result<_, Fault>>()?);
@@ -142,10 +144,10 @@ impl Crew {
     }
 
     pub(super) fn obey(&self, order: Order) -> Result<Vec<Reply>, Fault> {
-        let ((replies, answers), mut all) = (channel(), Vec::new());
+        let ((replies, mut answers), mut all) = (channel(), Vec::new());
         self.begin(order, replies);
         for _ in 0..self.size() {
-            all.extend(answers.recv().map_err(|_| watchdog::stopped())??);
+            all.extend(threads::block_on(answers.recv()).ok_or_else(watchdog::stopped)??);
         }
         Ok(all)
     }
@@ -165,10 +167,10 @@ impl Shared {
         index: usize,
         mut worker: Worker,
         mut transaction: Transaction,
-        shifts: &Receiver<Arc<Shift>>,
+        mut shifts: Receiver<Arc<Shift>>,
     ) {
         worker.engine.core.budget.watchdog = watchdog::until(&self.interrupt);
-        for shift in shifts {
+        while let Some(shift) = threads::block_on(shifts.recv()) {
             let outcome = threads::catch_panic(|| {
                 transaction.refresh(&self.client, self.client.now().wall_ms);
                 let mut desk = Desk { shared: self, shift: &shift, unsent: BTreeMap::new() };

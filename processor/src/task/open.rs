@@ -70,7 +70,9 @@ impl Task {
     ) -> Result<Self, Fault> {
         let (Host { client, limits, folders, registry, .. }, now) = (host, host.client.now());
         let (plan, io) = (&registry.resolve(plan, true)?, Io::new(interrupt.clone()));
-        let mut engine = Engine::new(plan, *limits, &folders.spill, now.wall_ms)?;
+        let budget =
+            crate::state::Budget::new(crate::state::Pool::among(&host.memory, *limits, 1), &folders.spill);
+        let mut engine = Engine::within(plan, budget, now.wall_ms)?;
         let is_new = matches!(occasion, Occasion::Deploy { is_new: true, .. });
         let producer = Lease(Producer::new(fence(client, name, guard)?));
         let topics = topics::open(client, name, plan, |destination| match destination {

@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 use super::conduit::Producer;
 use super::crew::Crew;
 use crate::fault::Fault;
-use crate::lock::lock;
 use crate::parallel::{Address, Order, Reply};
 use crate::peer;
+use crate::threads::lock;
 
 pub(crate) const SERVICE: &str = "job.work";
 /// Workers of one task must plan alike, so they are all of one release.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 use logmill_broker::{Client, Interrupt};
 use logmill_protocol::ids::NodeId;
+use tokio::sync::mpsc::{
+    UnboundedReceiver as Receiver, UnboundedSender as Sender, unbounded_channel as channel,
+};
 
 use super::crew::{Crew, Posting, Replies};
 use super::runs::{Hire, Message, RunId, Runs};
@@ -53,14 +55,14 @@ impl Crews {
             interrupt: interrupt.clone(),
         };
         seats.iter().for_each(|&node| *crews.sizes.entry(node).or_default() += 1);
-        let (replies, answers) = channel();
+        let (replies, mut answers) = channel();
         for &node in crews.sizes.keys().filter(|&&node| node != run.lead) {
-            let ((errands, waiting), client) = (channel::<(Message, Replies)>(), client.clone());
+            let ((errands, mut waiting), client) = (channel::<(Message, Replies)>(), client.clone());
             drop(errands.send((Message::Hire(posting.hire.clone()), replies.clone())));
             threads::spawn_for_job(format!("job {job} to {node}"), move || {
-                waiting
-                    .iter()
-                    .for_each(|(message, replies)| drop(replies.send(message.send(&client, node, run))));
+                while let Some((message, replies)) = threads::block_on(waiting.recv()) {
+                    drop(replies.send(message.send(&client, node, run)));
+                }
                 // If this fails, that node ends its workers by itself.
                 drop(Message::Dismiss.send(&client, node, run));
             })?;
@@ -69,25 +71,25 @@ impl Crews {
         let shares =
             open::read_state(host, posting.plan, seats, &posting.topics[&Destination::State], interrupt)?;
         crews.own = Some(Crew::start(host, posting, shares.workers)?);
-        crews.gather(&answers, crews.others.len(), &watchdog::until(interrupt))?;
+        crews.gather(&mut answers, crews.others.len(), &watchdog::until(interrupt))?;
         Ok((crews, shares.lead))
     }
 
     fn gather(
         &self,
-        answers: &Receiver<Result<Vec<Reply>, Fault>>,
+        answers: &mut Receiver<Result<Vec<Reply>, Fault>>,
         mut awaited: usize,
         watchdog: &Watchdog,
     ) -> Result<Vec<Reply>, Fault> {
         let mut all = Vec::new();
         while awaited > 0 {
-            match answers.recv_timeout(CHECK_INTERVAL) {
-                Ok(replies) => {
+            match threads::block_for(answers.recv(), Some(CHECK_INTERVAL)) {
+                Some(Some(replies)) => {
                     all.extend(replies?);
                     awaited -= 1;
                 }
-                Err(RecvTimeoutError::Disconnected) => return Err(watchdog::stopped()),
-                Err(RecvTimeoutError::Timeout) => {
+                Some(None) => return Err(watchdog::stopped()),
+                None => {
                     watchdog()?;
                     let nodes = self.client.nodes();
                     if let Some(lost) = self.others.keys().find(|node| !nodes.contains(node)) {
@@ -135,12 +137,12 @@ impl Team for Crews {
             }
             _ => order.clone(),
         };
-        let ((replies, answers), own) = (channel(), self.own.as_ref().expect("it has been started"));
+        let ((replies, mut answers), own) = (channel(), self.own.as_ref().expect("it has been started"));
         for (&node, errands) in &self.others {
             drop(errands.send((Message::Order(order_for(node)), replies.clone())));
         }
         own.begin(order_for(self.run.lead), replies);
-        self.gather(&answers, own.size() + self.others.len(), &watchdog)
+        self.gather(&mut answers, own.size() + self.others.len(), &watchdog)
     }
 
     fn explain(&self, source: &mut Source, index: usize, error: &str) -> Fault {

@@ -28,15 +28,20 @@ impl Codec {
         Self::ALL.get(number as usize).copied().ok_or(BatchError::UnknownCodec(number))
     }
 
-    pub(super) fn decompress<'a>(self, body: &'a [u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], BatchError> {
+    pub(super) fn decompress<'a>(
+        self,
+        body: &'a [u8],
+        out: &'a mut Vec<u8>,
+        bytes_max: usize,
+    ) -> Result<&'a [u8], BatchError> {
         out.clear();
         match self {
             Self::None => return Ok(body),
-            Self::Gzip => read_capped(flate2::bufread::MultiGzDecoder::new(body), out)?,
-            Self::Snappy if body.starts_with(XERIAL_MAGIC) => xerial_blocks(body, out)?,
-            Self::Snappy => snappy_block(body, out)?,
-            Self::Lz4 => read_capped(lz4_flex::frame::FrameDecoder::new(body), out)?,
-            Self::Zstd => read_capped(zstd::Decoder::with_buffer(body).map_err(damaged)?, out)?,
+            Self::Gzip => read_capped(flate2::bufread::MultiGzDecoder::new(body), out, bytes_max)?,
+            Self::Snappy if body.starts_with(XERIAL_MAGIC) => xerial_blocks(body, out, bytes_max)?,
+            Self::Snappy => snappy_block(body, out, bytes_max)?,
+            Self::Lz4 => read_capped(lz4_flex::frame::FrameDecoder::new(body), out, bytes_max)?,
+            Self::Zstd => read_capped(zstd::Decoder::with_buffer(body).map_err(damaged)?, out, bytes_max)?,
         }
         Ok(out)
     }
@@ -68,26 +73,30 @@ fn damaged(cause: impl ToString) -> BatchError {
     BatchError::BadCompression(cause.to_string())
 }
 
-fn read_capped(decoder: impl Read, out: &mut Vec<u8>) -> Result<(), BatchError> {
-    let read = decoder.take(DECOMPRESSED_BYTES_MAX as u64 + 1).read_to_end(out).map_err(damaged)?;
-    if read > DECOMPRESSED_BYTES_MAX { Err(BatchError::DecompressesTooLarge) } else { Ok(()) }
+fn read_capped(decoder: impl Read, out: &mut Vec<u8>, bytes_max: usize) -> Result<(), BatchError> {
+    let read = decoder.take(bytes_max as u64 + 1).read_to_end(out).map_err(damaged)?;
+    if read > bytes_max { Err(BatchError::DecompressesTooLarge) } else { Ok(()) }
 }
 
-fn xerial_blocks(body: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn xerial_blocks(body: &[u8], out: &mut Vec<u8>, bytes_max: usize) -> Result<(), BatchError> {
     let cut_short = || damaged("a snappy block is cut short");
     let mut rest = body.get(XERIAL_HEADER_BYTES..).ok_or_else(cut_short)?;
     while !rest.is_empty() {
         let (length, after) = rest.split_first_chunk().ok_or_else(cut_short)?;
         rest = after;
-        snappy_block(rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?, out)?;
+        snappy_block(
+            rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?,
+            out,
+            bytes_max,
+        )?;
     }
     Ok(())
 }
 
-fn snappy_block(block: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn snappy_block(block: &[u8], out: &mut Vec<u8>, bytes_max: usize) -> Result<(), BatchError> {
     let start = out.len();
     let end = start + snap::raw::decompress_len(block).map_err(damaged)?;
-    if end > DECOMPRESSED_BYTES_MAX {
+    if end > bytes_max {
         return Err(BatchError::DecompressesTooLarge);
     }
     out.resize(end, 0);

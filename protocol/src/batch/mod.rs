@@ -205,7 +205,18 @@ impl<'a> Batch<'a> {
     where
         'a: 'b,
     {
-        let body = self.codec()?.decompress(&self.bytes[HEADER_BYTES..], scratch)?;
+        self.records_within(scratch, DECOMPRESSED_BYTES_MAX)
+    }
+
+    fn records_within<'b>(
+        &self,
+        scratch: &'b mut Vec<u8>,
+        bytes_max: usize,
+    ) -> Result<Records<'b>, BatchError>
+    where
+        'a: 'b,
+    {
+        let body = self.codec()?.decompress(&self.bytes[HEADER_BYTES..], scratch, bytes_max)?;
         Ok(Records::new(self, body))
     }
 

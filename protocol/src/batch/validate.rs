@@ -11,6 +11,8 @@ const NO_TIMESTAMP: i64 = -1;
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub bytes_max: usize,
+    /// No more than [`DECOMPRESSED_BYTES_MAX`](super::DECOMPRESSED_BYTES_MAX).
+    pub decompressed_bytes_max: usize,
     pub requires_keys: bool,
     pub timestamps_ms: RangeInclusive<i64>,
 }
@@ -29,7 +31,7 @@ pub fn validate(bytes: &[u8], rules: &Rules, scratch: &mut Vec<u8>) -> Result<Ti
     check_header(&batch)?;
 
     let (mut index, mut max_timestamp_ms) = (0, NO_TIMESTAMP);
-    for record in batch.records(scratch)?.into_created() {
+    for record in batch.records_within(scratch, rules.decompressed_bytes_max)?.into_created() {
         let record = record?;
         if record.offset.0 != i64::from(index) {
             return Err(BatchError::Invalid("the records' offsets do not count up from 0"));

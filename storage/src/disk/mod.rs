@@ -70,6 +70,9 @@ pub trait File: Send {
 
     fn set_size(&self, bytes: u64) -> Result<()>;
 
+    /// Grows a file that is never read to this size, and takes the room for it.
+    fn allocate(&self, bytes: u64) -> Result<()>;
+
     fn sync(&self) -> Result<()>;
 }
 

@@ -128,6 +128,18 @@ impl File for RealFile {
         self.file.set_len(bytes).at("resize", &self.path)
     }
 
+    fn allocate(&self, bytes: u64) -> Result<()> {
+        let allocated = rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), 0, bytes);
+        let kind = |errno| {
+            if errno == rustix::io::Errno::OPNOTSUPP {
+                ErrorKind::Unsupported.into()
+            } else {
+                io::Error::from(errno)
+            }
+        };
+        allocated.map_err(kind).at("set room aside in", &self.path)
+    }
+
     fn sync(&self) -> Result<()> {
         self.file.sync_data().at("sync", &self.path)
     }

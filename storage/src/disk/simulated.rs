@@ -30,6 +30,8 @@ struct State {
     files: Vec<Contents>,
     operations: u64,
     fails_at: Option<u64>,
+    /// The syncs of files that are to succeed before one fails.
+    syncs_left: Option<u64>,
     capacity_bytes: Option<u64>,
 }
 
@@ -43,6 +45,8 @@ enum Node {
 struct Contents {
     current: Vec<u8>,
     synced: Vec<u8>,
+    /// Its size, if it has only been allocated.
+    blank_bytes: u64,
 }
 
 impl SimulatedDisk {
@@ -56,6 +60,11 @@ impl SimulatedDisk {
         self.state().fails_at = Some(operation);
     }
 
+    /// Makes one sync of a file fail, after so many more. As on Linux, what it was to sync is lost, and the next succeeds.
+    pub fn fail_sync(&self, after: u64) {
+        self.state().syncs_left = Some(after);
+    }
+
     /// From now on a write that would take the files past this size fails without effect.
     pub fn set_capacity(&self, bytes: u64) {
         self.state().capacity_bytes = Some(bytes);
@@ -64,14 +73,18 @@ impl SimulatedDisk {
     /// The size of all files that have a name.
     pub fn used_bytes(&self) -> u64 {
         let state = self.state();
-        let size =
-            |node: &Node| if let Node::File(file) = node { state.files[*file].current.len() } else { 0 };
-        state.names.values().map(size).sum::<usize>() as u64
+        let size = |node: &Node| if let Node::File(file) = node { state.files[*file].size() } else { 0 };
+        state.names.values().map(size).sum()
     }
 
     /// The disk as a new process finds it: all that was written is there, and no more of it is synced.
     pub fn after_kill(&self) -> Self {
-        Self(Arc::new(Mutex::new(State { operations: 0, fails_at: None, ..self.state().clone() })))
+        Self(Arc::new(Mutex::new(State {
+            operations: 0,
+            fails_at: None,
+            syncs_left: None,
+            ..self.state().clone()
+        })))
     }
 
     /// The disk after a power cut. Seed 0 loses all that was not synced; others keep some of it.
@@ -88,7 +101,11 @@ impl SimulatedDisk {
                 Some(Node::Folder) => Node::Folder,
                 Some(&Node::File(file)) => {
                     let bytes = old.files[file].remains(&mut survives);
-                    new.files.push(Contents { current: bytes.clone(), synced: bytes });
+                    new.files.push(Contents {
+                        current: bytes.clone(),
+                        synced: bytes,
+                        blank_bytes: old.files[file].blank_bytes,
+                    });
                     Node::File(new.files.len() - 1)
                 }
             };
@@ -104,7 +121,7 @@ impl SimulatedDisk {
         let file = state.file(path).at("open", path)?;
         let contents = &mut state.files[file];
         contents.current[position] ^= 1;
-        contents.synced[position] ^= 1;
+        contents.synced.get_mut(position).into_iter().for_each(|byte| *byte ^= 1);
         Ok(())
     }
 
@@ -128,6 +145,10 @@ impl SimulatedDisk {
 }
 
 impl Contents {
+    fn size(&self) -> u64 {
+        self.blank_bytes.max(self.current.len() as u64)
+    }
+
     fn remains(&self, survives: &mut impl FnMut() -> bool) -> Vec<u8> {
         let mut bytes = self.synced.clone();
         if self.current != self.synced {
@@ -255,6 +276,14 @@ impl SimulatedFile {
         assert!(allowed, "direct I/O on {} is not aligned", self.path.display());
     }
 
+    fn check_room(&self, end: u64) -> Result<()> {
+        let is_limited = self.disk.state().capacity_bytes.is_some_and(|bytes| bytes < DEFAULT_CAPACITY_BYTES);
+        if is_limited && end.saturating_sub(self.size()?) > self.disk.space(&self.path)?.free_bytes {
+            return Err(ErrorKind::StorageFull.into()).at("write", &self.path);
+        }
+        Ok(())
+    }
+
     fn change(&self, action: &str, change: impl FnOnce(&mut Contents)) -> Result<()> {
         self.disk.change(action, &self.path, |state| {
             change(&mut state.files[self.file]);
@@ -276,9 +305,7 @@ impl File for SimulatedFile {
     fn write_at(&self, pieces: &mut [IoSlice<'_>], position: u64) -> Result<()> {
         pieces.iter().for_each(|piece| self.assert_aligned(piece, position));
         let end = position + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-        if end > self.size()? && end - self.size()? > self.disk.space(&self.path)?.free_bytes {
-            return Err(ErrorKind::StorageFull.into()).at("write", &self.path);
-        }
+        self.check_room(end)?;
         self.change("write", |Contents { current, .. }| {
             let mut start = position as usize;
             for piece in pieces {
@@ -293,14 +320,31 @@ impl File for SimulatedFile {
     }
 
     fn size(&self) -> Result<u64> {
-        Ok(self.disk.state().files[self.file].current.len() as u64)
+        Ok(self.disk.state().files[self.file].size())
     }
 
     fn set_size(&self, bytes: u64) -> Result<()> {
-        self.change("resize", |contents| contents.current.resize(bytes as usize, 0))
+        self.change("resize", |contents| match contents.blank_bytes {
+            0 => contents.current.resize(bytes as usize, 0),
+            _ => contents.blank_bytes = bytes,
+        })
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<()> {
+        self.check_room(bytes)?;
+        self.change("allocate", |contents| contents.blank_bytes = bytes)
     }
 
     fn sync(&self) -> Result<()> {
-        self.change("sync", |contents| contents.synced.clone_from(&contents.current))
+        self.disk.change("sync", &self.path, |state| {
+            let (contents, fails) = (&mut state.files[self.file], state.syncs_left == Some(0));
+            state.syncs_left = state.syncs_left.and_then(|left| left.checked_sub(1));
+            if fails {
+                contents.current.clone_from(&contents.synced);
+                return Err(io::Error::other("the simulated disk has failed"));
+            }
+            contents.synced.clone_from(&contents.current);
+            Ok(())
+        })
     }
 }

@@ -12,9 +12,9 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use frame::Frame;
-pub(crate) use recover::recover;
+pub(crate) use recover::{recover, scan};
 use serde::{Deserialize, Serialize};
-pub(crate) use writer::{FrameWrite, Writer};
+pub(crate) use writer::{FrameWrite, Writer, Written};
 
 /// Numbers the frames, from 0, without gaps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,6 +46,10 @@ pub(crate) struct Journal {
     next_frame: FrameSequence,
     /// Away while a frame is in flight.
     writer: Option<Box<Writer>>,
+    /// A frame that found no room. It has the writer.
+    held: Option<FrameWrite>,
+    /// The next frame starts a file.
+    ends_file: bool,
     /// Oldest first. Frames go to the last.
     live: VecDeque<LiveFile>,
     free_slots: VecDeque<u32>,
@@ -84,7 +88,8 @@ impl Journal {
             return None;
         }
         let writer = self.writer.take()?;
-        let full = writer.position().is_none_or(|position| position >= self.file_bytes);
+        let full = std::mem::take(&mut self.ends_file)
+            || writer.position().is_none_or(|position| position >= self.file_bytes);
         let new_slot = full.then(|| {
             let slot = self.free_slots.pop_front().unwrap_or(self.next_new_slot);
             self.next_new_slot = self.next_new_slot.max(slot + 1);
@@ -94,6 +99,32 @@ impl Journal {
         let sequence = self.next_frame;
         self.next_frame = sequence.next();
         Some(FrameWrite { writer, frame: self.gathering.take(), sequence, new_slot })
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.writer.is_none() && self.held.is_none()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.held.is_some()
+    }
+
+    pub fn hold(&mut self, write: FrameWrite) {
+        self.held = Some(write);
+    }
+
+    pub fn take_held(&mut self) -> Option<FrameWrite> {
+        self.held.take()
+    }
+
+    pub fn end_file(&mut self) {
+        self.ends_file = true;
+    }
+
+    /// The files that are free, to be removed. Before this run has written a frame, one may claim to hold it.
+    pub fn give_up_free_slots(&mut self) -> Vec<u32> {
+        let has_written = self.writer.as_ref().is_some_and(|writer| writer.position().is_some());
+        if has_written { self.free_slots.drain(..).collect() } else { Vec::new() }
     }
 
     pub fn finish_write(&mut self, writer: Box<Writer>, bytes: u64) {

@@ -15,11 +15,18 @@ use crate::layout::Files;
 use crate::manifest::Manifest;
 use crate::{Error, Options, Result};
 
-pub(crate) fn recover(
-    files: &Arc<Files>,
-    manifest: &Manifest,
-    options: &Options,
-) -> Result<(Journal, Vec<JournalEntry>)> {
+/// What the journal's files hold.
+pub(crate) struct Scan {
+    pub entries: Vec<JournalEntry>,
+    bytes: u64,
+    next_frame: FrameSequence,
+    slots: Vec<u32>,
+    live: VecDeque<LiveFile>,
+    torn_slot: Option<u32>,
+}
+
+/// It only reads.
+pub(crate) fn scan(files: &Files, manifest: &Manifest) -> Result<Scan> {
     let (salt, replay_from) = (manifest.journal_salt, manifest.replay_from);
     let slots: Vec<u32> =
         files.disk.list(&files.journal_dir)?.iter().filter_map(|name| Files::journal_slot(name)).collect();
@@ -71,8 +78,27 @@ pub(crate) fn recover(
             return Err(damage(slot, end));
         }
         None if cut_short => return Err(Error::damaged(&files.journal_dir, 0, "a journal file is missing")),
+        Some((slot, contents, end))
+            if Header::decode(&contents[end..], salt).is_some_and(|last| last.sequence == next_frame) =>
+        {
+            let path = files.journal(slot);
+            tracing::warn!(
+                "{} ends at byte {end} with a frame that is torn or damaged; it is left out",
+                path.display()
+            );
+        }
         _ => {}
     }
+    Ok(Scan { entries: reader.entries, bytes: reader.bytes, next_frame, slots, live, torn_slot })
+}
+
+pub(crate) fn recover(
+    files: &Arc<Files>,
+    manifest: &Manifest,
+    options: &Options,
+) -> Result<(Journal, Vec<JournalEntry>)> {
+    let (Scan { entries, bytes, next_frame, slots, live, torn_slot }, salt) =
+        (scan(files, manifest)?, manifest.journal_salt);
 
     // A killed process may have left its last frame unsynced, and it is about to be trusted.
     if let Some(file) = live.back() {
@@ -90,9 +116,11 @@ pub(crate) fn recover(
         live,
         next_new_slot: slots.iter().max().map_or(0, |slot| slot + 1),
         file_bytes: options.journal_file_bytes,
-        total_bytes: reader.bytes,
+        total_bytes: bytes,
+        held: None,
+        ends_file: false,
     };
-    Ok((journal, reader.entries))
+    Ok((journal, entries))
 }
 
 /// The start of a file, or all of it.

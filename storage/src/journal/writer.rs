@@ -6,8 +6,9 @@ use super::FrameSequence;
 use super::frame::Frame;
 use crate::Result;
 use crate::buffer::{Buffer, SLAB_BYTES};
-use crate::disk::{Access, File, Gather};
+use crate::disk::{Access, BLOCK_BYTES, File, Gather};
 use crate::layout::Files;
+use crate::reserve::Level;
 
 pub(crate) struct Writer {
     files: Arc<Files>,
@@ -36,11 +37,33 @@ pub(crate) struct FrameWrite {
     pub(super) new_slot: Option<u32>,
 }
 
+pub(crate) enum Written {
+    /// With the frame's size, and what is left of the reserve if it took some.
+    Synced(Box<Writer>, u64, Option<Level>),
+    NoRoom(FrameWrite),
+}
+
 impl FrameWrite {
-    /// Gives back the writer, and the size of the frame.
-    pub fn run(self) -> Result<(Box<Writer>, u64)> {
-        let Self { mut writer, frame, sequence, new_slot } = self;
-        let Writer { files, salt, lend_bytes_min, current, staging } = &mut *writer;
+    pub fn run(mut self) -> Result<Written> {
+        let mut level = None;
+        loop {
+            match self.attempt() {
+                Err(error) if error.is_full() => {}
+                outcome => return Ok(Written::Synced(self.writer, outcome?, level)),
+            }
+            level = self
+                .writer
+                .files
+                .spend_reserve((self.frame.bytes() + BLOCK_BYTES).next_multiple_of(BLOCK_BYTES) as u64)?;
+            if level.is_none() {
+                return Ok(Written::NoRoom(self));
+            }
+        }
+    }
+
+    fn attempt(&mut self) -> Result<u64> {
+        let Self { ref mut writer, ref frame, sequence, new_slot } = *self;
+        let Writer { files, salt, lend_bytes_min, current, staging } = &mut **writer;
         if let Some(slot) = new_slot {
             let file = files.disk.open(&files.journal(slot), Access::WriteDirect)?;
             if file.size()? == 0 {
@@ -59,6 +82,6 @@ impl FrameWrite {
         gather.write(&**file, *position)?;
         file.sync()?;
         *position += bytes;
-        Ok((writer, bytes))
+        Ok(bytes)
     }
 }

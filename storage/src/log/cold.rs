@@ -8,21 +8,38 @@ use super::ReadLimits;
 use super::index::{INTERVAL_BYTES, IndexView};
 use crate::buffer::SLAB_BYTES;
 use crate::disk::{Access, BLOCK_BYTES, File, block_start};
-use crate::{Error, Result};
+use crate::{Damage, Error, Result, SegmentMeta};
 
 /// One read fills at most a slab, unless a single batch is larger.
 const READ_BYTES_MAX: usize = SLAB_BYTES - 2 * BLOCK_BYTES - INTERVAL_BYTES as usize;
 
 /// A read from one segment, complete in itself so that any thread can run it.
+#[derive(Clone)]
 pub struct ColdRead {
-    pub(super) index: IndexView,
+    index: IndexView,
     /// What follows this may not be written yet.
-    pub(super) end_position: u64,
-    pub(super) limits: ReadLimits,
-    pub(super) epochs: Vec<(LeaderEpoch, Offset)>,
+    end_position: u64,
+    limits: ReadLimits,
+    epochs: Vec<(LeaderEpoch, Offset)>,
 }
 
 impl ColdRead {
+    pub(crate) fn new(index: IndexView, end_position: u64, limits: ReadLimits) -> Self {
+        Self { index, end_position, limits, epochs: Vec::new() }
+    }
+
+    pub(crate) fn with_limits(&self, limits: ReadLimits) -> Self {
+        Self { limits, ..self.clone() }
+    }
+
+    pub(crate) fn segment(&self) -> &SegmentMeta {
+        &self.index.segment
+    }
+
+    pub(crate) fn end_position(&self) -> u64 {
+        self.end_position
+    }
+
     /// About as much as [`run`](Self::run) may return, for sharing a budget between reads.
     pub fn bytes_max(&self) -> usize {
         self.limits.bytes_max.min(READ_BYTES_MAX).min(self.end_position as usize)
@@ -46,12 +63,22 @@ impl ColdRead {
     /// Whole batches. If retention or compaction has removed the file meanwhile, the error
     /// [`is_not_found`](Error::is_not_found).
     pub fn run(&self) -> Result<Bytes> {
+        let entry = self.index.last(|entry| entry.offset <= self.limits.from);
+        let mut reached =
+            entry.map_or((self.segment().base_offset, 0), |entry| (entry.offset, entry.position));
+        let outcome = self.walk(&mut reached);
+        if outcome.as_ref().is_err_and(Error::is_loss) {
+            let damage = Damage { offset: reached.0, position: reached.1, read: self.clone() };
+            self.index.files.damage().insert(self.index.partition, damage);
+        }
+        outcome
+    }
+
+    /// `reached` is the offset and the position of a batch, and moves past those that are sound.
+    fn walk(&self, reached: &mut (Offset, u64)) -> Result<Bytes> {
         let IndexView { files, partition, segment, .. } = &self.index;
         let file = files.disk.open(&files.segment(*partition, segment), Access::ReadDirect)?;
-        let entry = self.index.last(|entry| entry.offset <= self.limits.from);
-        let (mut offset, mut position) =
-            entry.map_or((segment.base_offset, 0), |entry| (entry.offset, entry.position));
-
+        let (mut offset, mut position) = *reached;
         // Ending on an index entry avoids reading half of a large batch for nothing.
         let slack = if offset == self.limits.from { 0 } else { INTERVAL_BYTES };
         let reach = position + slack + self.bytes_max() as u64;
@@ -74,14 +101,15 @@ impl ColdRead {
                 };
                 let over =
                     taken + batch.size() > self.limits.bytes_max && (taken > 0 || !self.limits.at_least_one);
-                let passed = batch.end_offset() <= self.limits.from;
-                match self.check(&batch, offset) {
+
+                match self.check(&batch, offset, Some(here)) {
                     Err(what) if taken == 0 => return Err(self.damaged(here, what)),
-                    Ok(()) if passed => skipped += batch.size(),
+                    Ok(()) if batch.end_offset() <= self.limits.from => skipped += batch.size(),
                     Ok(()) if !over && batch.base_offset() < self.limits.below => taken += batch.size(),
                     _ => return Ok(bytes.slice(skipped..skipped + taken)),
                 }
                 offset = batch.end_offset();
+                *reached = (offset, here + batch.size() as u64);
             };
             position += skipped as u64;
             if position + wanted as u64 > self.end_position {
@@ -93,19 +121,32 @@ impl ColdRead {
     }
 
     /// Kafka's checksum leaves out the leader epoch and the base offset, which must follow the batch before.
-    fn check(&self, batch: &Batch<'_>, previous_end: Offset) -> std::result::Result<(), String> {
+    pub(crate) fn check(
+        &self,
+        batch: &Batch<'_>,
+        previous_end: Offset,
+        position: Option<u64>,
+    ) -> std::result::Result<(), String> {
         batch.verify_checksum().map_err(|error| error.to_string())?;
         let begun = &self.epochs[..self.epochs.partition_point(|(_, first)| *first <= batch.base_offset())];
         if let Some((due, _)) = begun.last().filter(|(due, _)| *due != batch.leader_epoch()) {
             return Err(format!("a batch has leader epoch {} where {due} is due", batch.leader_epoch()));
         }
-        let segment = &self.index.segment;
-        let follows = batch.base_offset() == previous_end
-            || segment.generation > 0 && batch.base_offset() > previous_end;
-        if follows && batch.end_offset() <= segment.end_offset {
+        let (IndexView { files, segment, .. }, base) = (&self.index, batch.base_offset());
+        let due = match position.filter(|_| segment.generation > 0) {
+            None => previous_end,
+            Some(_) if segment.generation < files.gaps_indexed_from || !self.index.is_whole() => {
+                base.max(previous_end)
+            }
+            Some(position) => {
+                let entry = self.index.last(|entry| entry.position <= position);
+                entry.filter(|entry| entry.position == position).map_or(previous_end, |entry| entry.offset)
+            }
+        };
+        if base == due && base < segment.end_offset && batch.end_offset() <= segment.end_offset {
             Ok(())
         } else {
-            Err(format!("a batch has offset {} where {previous_end} is due", batch.base_offset()))
+            Err(format!("a batch has offset {base} where {due} is due"))
         }
     }
 

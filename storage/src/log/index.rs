@@ -52,6 +52,7 @@ impl StoredIndex {
 }
 
 /// A segment's index as of one moment, for use on another thread.
+#[derive(Clone)]
 pub(crate) struct IndexView {
     pub files: Arc<Files>,
     pub partition: PartitionId,
@@ -69,6 +70,16 @@ impl IndexView {
             let count = entries.partition_point(|entry| early(&IndexEntry::from_bytes(entry)));
             entries[..count].last().map(|entry| IndexEntry::from_bytes(entry))
         })
+    }
+
+    pub fn first_after(&self, offset: Offset) -> Option<IndexEntry> {
+        let stored = self.stored_bytes().unwrap_or_default();
+        let stored = stored.as_chunks::<ENTRY_BYTES>().0.iter().map(|entry| IndexEntry::from_bytes(entry));
+        stored.chain(self.fresh.iter().copied()).find(|entry| entry.offset > offset)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.stored.is_none() || self.stored_bytes().is_some_and(|bytes| !bytes.is_empty())
     }
 
     fn stored_bytes(&self) -> Option<Bytes> {

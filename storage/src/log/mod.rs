@@ -15,7 +15,7 @@ pub(crate) use chunk::Chunk;
 pub use cold::ColdRead;
 pub use index::TimeLookup;
 use logmill_protocol::batch::{Batch, Stamp};
-use logmill_protocol::ids::{Offset, PartitionId};
+use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 pub(crate) use segment::Segment;
 pub use segment::{Roll, SegmentMeta};
 
@@ -41,6 +41,13 @@ pub enum Read {
     Cached { pieces: Vec<Bytes>, end: Offset },
     /// The batches are only on the disk. Run this off the serving thread.
     Cold(Box<ColdRead>),
+}
+
+impl Read {
+    /// See [`ColdRead::with_epochs`].
+    pub fn with_epochs(self, epochs: &[(LeaderEpoch, Offset)]) -> Self {
+        if let Self::Cold(read) = self { Self::Cold(read.with_epochs(epochs)) } else { self }
+    }
 }
 
 pub struct Log {
@@ -151,7 +158,7 @@ impl Log {
             let end_position = shared.map_or(segment.meta.bytes, Chunk::position);
             if end_position > 0 {
                 let index = segment.index(self.partition, files);
-                return Read::Cold(Box::new(ColdRead { index, end_position, limits, epochs: Vec::new() }));
+                return Read::Cold(Box::new(ColdRead::new(index, end_position, limits)));
             }
         }
         let mut left = limits;

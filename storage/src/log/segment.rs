@@ -89,7 +89,10 @@ impl Segment {
     /// Accounts for a batch that has been added at the end.
     pub fn note(&mut self, batch: &Batch<'_>, now_ms: i64) {
         let meta = &mut self.meta;
-        if meta.bytes - self.indexed_position >= index::INTERVAL_BYTES {
+        // Kafka's checksum leaves the base offset out, so after a gap only the index can vouch for it.
+        if meta.bytes - self.indexed_position >= index::INTERVAL_BYTES
+            || batch.base_offset() != meta.end_offset
+        {
             self.indexed_position = meta.bytes;
             self.fresh_index.push(IndexEntry {
                 offset: batch.base_offset(),

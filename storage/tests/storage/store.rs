@@ -24,6 +24,8 @@ pub fn options(root: &Path) -> Options {
         checkpoint_bytes: 1 << 30,
         cache_bytes: 64 << 10,
         lend_bytes_min: usize::MAX,
+        unwritten_bytes_max: 128 << 20,
+        reserve_bytes: 1 << 20,
         journal_salt: 7,
     }
 }

@@ -77,8 +77,7 @@ impl Node {
 
     /// Each request lets the seeded runner do one piece of background work, on average.
     pub fn poke(&self, times: usize) {
-        let nowhere = PartitionId { topic: Default::default(), index: 0 };
-        (0..times).for_each(|_| _ = self.client.bounds(nowhere));
+        (0..times).for_each(|_| _ = self.client.fetch(&[], 0, &Interrupt::default()));
     }
 
     /// Moves the clock, and leaves time for the background work of a small log.

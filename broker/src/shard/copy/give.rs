@@ -18,6 +18,7 @@ impl Shard {
     pub(in crate::shard) fn serve_pull(&mut self, to: MemberId, group: GroupId, ticket: u64, pull: Pull) {
         let answer = move |piece: Option<Piece>| Message::Piece { group, ticket, piece: piece.map(Box::new) };
         let leads = self.replica(group).is_some_and(|replica| replica.leading_epoch().is_some());
+        self.with_replica(group, |replica, _| replica.note_copier(to));
         let (mut piece, state) = match group {
             _ if !leads => return self.peers.send(to, answer(None)),
             GroupId::Controller => (
@@ -64,13 +65,13 @@ impl Shard {
         };
 
         // Before `clean_end` tombstones and markers may be gone. Who missed one would keep what it undoes.
-        let clean_end = self.compactor.progress.get(&id).map_or(Offset(0), |progress| progress.clean_end);
+        let clean_end = self.clean_end(id);
         let is_compacted = self.slots[&id].partition.topic.config.compact;
         let follows_on = match pull.own_end {
             Some(own_end) => own_end >= clean_end,
             None => pull.basis == Some(basis) || (clean_end == Offset(0) && !is_compacted),
         };
-        let restart = (pull.log_end < first || !follows_on).then_some(first);
+        let restart = (pull.log_end < first || !follows_on || pull.is_damaged).then_some(first);
         if is_compacted {
             self.compactor.pause(id, self.now.steady_ms + COMPACTION_PAUSE_MS);
         }

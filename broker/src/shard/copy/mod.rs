@@ -33,6 +33,8 @@ pub(crate) struct Pull {
     own_end: Option<Offset>,
     /// Of the last piece.
     basis: Option<Basis>,
+    /// It is to start again, whatever it has.
+    is_damaged: bool,
 }
 
 /// Pieces of a compacted log fit together only if they come from one replica between two of its passes.
@@ -133,12 +135,17 @@ impl Shard {
             let Some((from, position)) = replica.copy_source().zip(Some(replica.copy_position())) else {
                 continue;
             };
+            if self.storage.is_full() && group != GroupId::Controller {
+                self.agenda.timers.insert((self.now.steady_ms + RETRY_MS, group));
+                continue;
+            }
             let pull = match group {
                 GroupId::Controller => Pull::default(),
                 GroupId::Partition(id) => Pull {
                     log_end: self.storage.log(id).map_or(Offset(0), |log| log.end_offset()),
                     own_end: Some(self.slots[&id].partition.state.end).filter(|end| *end > Offset(0)),
                     basis: self.copies.bases.get(&group).copied(),
+                    is_damaged: replica.is_distrusted(),
                 },
             };
             self.copies.last_ticket += 1;
@@ -161,7 +168,8 @@ impl Shard {
         let Pulling { position, is_new, .. } = self.copies.pulling.remove(&group).expect("it was just there");
         let fits = |piece: &Piece| {
             self.replica(group).is_some_and(|replica| {
-                let may_end = piece.end.as_ref().is_none_or(|(cutover, _)| replica.may_cut_over(cutover));
+                let may_end = (piece.restart.is_some() || !replica.is_distrusted())
+                    && piece.end.as_ref().is_none_or(|(cutover, _)| replica.may_cut_over(cutover));
                 may_end && replica.copy_source().is_some() && replica.copy_position() == position
             })
         };

@@ -24,7 +24,7 @@ pub(in crate::format) struct Parser {
     pub(in crate::format) registry: Option<Arc<Registry>>,
     /// Why the registry could not be asked.
     pub(in crate::format) outage: Option<Fault>,
-    by_id: HashMap<u32, Schema, foldhash::fast::RandomState>,
+    by_id: HashMap<u32, Schema, crate::hash::RandomState>,
 }
 
 impl Parser {

@@ -11,7 +11,7 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
+use crate::hash::RandomState;
 
 use super::total::Scale;
 use crate::encoding::{ordered, unordered};

@@ -9,8 +9,8 @@ mod partial;
 use std::hash::BuildHasher;
 use std::time::Duration;
 
+use crate::hash::RandomState;
 use arrow::datatypes::SchemaRef;
-use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use logmill_sql::plan;
 pub(super) use partial::Unsent;

@@ -17,7 +17,7 @@ use crate::state::wire::{Reader, put_bytes};
 pub(in crate::operator) struct Unsent {
     key_columns: Vec<usize>,
     aggregator: Aggregator,
-    groups: HashMap<Vec<u8>, Totals, foldhash::fast::RandomState>,
+    groups: HashMap<Vec<u8>, Totals, crate::hash::RandomState>,
     /// What a group takes beyond its values.
     group_bytes: usize,
     bytes: usize,

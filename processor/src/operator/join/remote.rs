@@ -32,7 +32,7 @@ pub(in crate::operator) struct Remote {
     plan: Arc<Join>,
     place: usize,
     cache: Option<Cache>,
-    found: HashMap<Vec<u8>, Found, foldhash::fast::RandomState>,
+    found: HashMap<Vec<u8>, Found, crate::hash::RandomState>,
     /// Each key of `found`, with when it was read and about what it takes.
     by_age: VecDeque<(i64, usize, Vec<u8>)>,
     bytes: usize,

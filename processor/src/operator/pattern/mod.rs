@@ -35,7 +35,7 @@ pub(super) struct Pattern {
 /// Rows that are in order, by key.
 #[derive(Default)]
 struct Batch {
-    places: HashMap<Vec<u8>, usize, foldhash::fast::RandomState>,
+    places: HashMap<Vec<u8>, usize, crate::hash::RandomState>,
     partitions: Vec<Partition>,
     rows: usize,
     bytes: usize,

@@ -215,7 +215,7 @@ impl Session {
             return self.copy(&self.copy_rows, rows.iter().filter_map(|row| row.value)).await;
         };
         let mut seen =
-            hashbrown::HashSet::with_capacity_and_hasher(rows.len(), foldhash::fast::RandomState::default());
+            hashbrown::HashSet::with_capacity_and_hasher(rows.len(), crate::hash::RandomState::default());
         let last = Vec::from_iter(rows.iter().rev().filter(|row| seen.insert(row.key)));
         let mut deleted = last.iter().filter(|row| row.value.is_none()).map(|row| row.key).peekable();
         if deleted.peek().is_some() {

@@ -5,7 +5,7 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
+use crate::hash::RandomState;
 use hashbrown::HashTable;
 
 use crate::encoding::Columns;
