@@ -60,7 +60,7 @@ async fn decommission(
     .await
 }
 
-async fn blocking<T: Send + 'static>(
+pub(crate) async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> Result<T, logmill_broker::Refusal> + Send + 'static,
 ) -> Result<Json<T>, Reply> {
     let outcome = tokio::task::spawn_blocking(call).await;

@@ -3,8 +3,10 @@
 //! Every refusal is a JSON [`Refusal`], apart from those of the schema `registry`. The API has no authentication, so it refuses whatever a web
 //! page asks a browser to send.
 
+mod backup;
 mod cluster;
 mod jobs;
+mod limits;
 mod refusal;
 mod registry;
 mod transforms;
@@ -38,7 +40,7 @@ pub async fn serve_waiting(listener: TcpListener, client: Client) -> std::io::Re
         .layer(middleware::map_response(async |response: Response| {
             ([(header::CONNECTION, "close")], response)
         }));
-    axum::serve(listener, routes).await
+    axum::serve(limits::Listener::from(listener), routes).await
 }
 
 /// Serves until dropped. Call it once the node is ready, since that is what `/readyz` then says.
@@ -50,6 +52,7 @@ pub async fn serve(listener: TcpListener, client: Client, processor: Processor) 
         .route("/v1/jobs/{name}/plan", get(jobs::explain))
         .route("/v1/jobs/{name}/{action}", post(jobs::act))
         .route("/v1/transforms", post(transforms::deploy))
+        .merge(backup::routes(client.clone()))
         .merge(cluster::routes(client))
         .merge(registry::routes())
         .fallback(async |uri: Uri| {
@@ -63,9 +66,10 @@ pub async fn serve(listener: TcpListener, client: Client, processor: Processor) 
             Reply::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
+        .layer(middleware::from_fn(limits::take_turns))
         .layer(middleware::from_fn(refuse_web_pages))
         .with_state(processor);
-    axum::serve(listener, routes).await
+    axum::serve(limits::Listener::from(listener), routes).await
 }
 
 /// A browser names a page's origin on every request that can change something, and no page can stop it.

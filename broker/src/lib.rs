@@ -6,6 +6,8 @@
 //! disk jobs.
 
 mod api;
+#[doc(hidden)]
+pub mod backup;
 mod broker;
 mod catalog;
 mod client;
@@ -16,6 +18,8 @@ mod controller;
 mod coordinator;
 mod driver;
 mod errand;
+#[doc(hidden)]
+pub mod folder;
 mod net;
 mod node;
 mod partition;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use logmill_admin::RebalanceRequest;
 use logmill_broker::{ClusterStatus, Move, NodeState};
 
-use crate::job::api::Api;
+use crate::api::Api;
 use crate::output::{self, Format, Report, Table, row};
 use crate::target::Target;
 

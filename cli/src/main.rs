@@ -3,6 +3,8 @@
 //! A command that fails prints one line on standard error, and exits with 2 for bad usage or else 1.
 
 mod address;
+mod api;
+mod backup;
 mod cluster;
 mod group;
 mod job;
@@ -10,6 +12,7 @@ mod kafka;
 mod node;
 mod output;
 mod position;
+mod storage;
 mod target;
 mod text_file;
 mod time;
@@ -49,6 +52,13 @@ enum Command {
     Txn(Admin<txn::Command>),
     /// Inspect the nodes, and move replicas between them
     Cluster(Admin<cluster::Command>),
+    /// Copy a running cluster's topics, offsets and jobs, as of one moment, to a folder or a bucket
+    Backup(backup::Flags),
+    /// Put a backup into a running cluster that has none of its topics
+    Restore(backup::Flags),
+    /// Check or print the data folder of a node that is stopped
+    #[command(subcommand)]
+    Storage(storage::Command),
 }
 
 #[derive(clap::Args)]
@@ -69,6 +79,9 @@ fn main() -> ExitCode {
         Ok(Command::Group(admin)) => group::run(admin.command, &admin.target),
         Ok(Command::Txn(admin)) => txn::run(admin.command, &admin.target),
         Ok(Command::Cluster(admin)) => cluster::run(admin.command, &admin.target),
+        Ok(Command::Backup(flags)) => backup::back_up(&flags),
+        Ok(Command::Restore(flags)) => backup::restore(&flags),
+        Ok(Command::Storage(command)) => storage::run(command),
         Err(misuse) => return explain(&misuse),
     };
     match outcome {

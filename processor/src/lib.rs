@@ -38,6 +38,8 @@ pub use logmill_sql::plan::Explanation;
 pub use logmill_wasm::MODULE_BYTES_MAX;
 pub use names::logs_topic;
 pub use outside::Folders;
+#[doc(hidden)]
+pub use outside::files::Archive;
 pub use status::{
     Counts, Deployment, JobState, JobStatus, OperatorStatus, PartitionName, PartitionState, PartitionStatus,
     Replay, TransformStatus, WindowDue, WorkerStatus,

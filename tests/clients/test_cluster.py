@@ -174,7 +174,8 @@ def test_one_node_with_data_grows_to_three(processes: Processes) -> None:
         cluster.add()
         processes.wait_for("three replicas", lambda: all(len(each.isrs) == 3 for each in places(cluster, "load")))
         cluster.await_health()
-        first.kill()
+        # The producer knows no other node until this one sends it there.
+        first.stop()
     assert Witness(cluster).committed("group", "load") == {0: 7}
 
 

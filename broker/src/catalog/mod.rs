@@ -53,6 +53,10 @@ impl Topic {
         (0..self.partitions).contains(&index).then_some(PartitionId { topic: self.id, index })
     }
 
+    pub(crate) fn all_partitions(&self) -> impl Iterator<Item = PartitionId> {
+        (0..self.partitions).map(|index| PartitionId { topic: self.id, index })
+    }
+
     /// Whether a coordinator keeps its state here.
     pub fn is_internal(&self) -> bool {
         is_internal(&self.name)

@@ -42,7 +42,7 @@ pub struct Fetched {
 
 #[derive(Clone)]
 pub struct Client {
-    node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
     session: Arc<api::Session>,
 }
 
@@ -202,7 +202,7 @@ impl Client {
         self.node.catalog.documents(prefix)
     }
 
-    fn control(&self, command: Command) -> Result<(), Refusal> {
+    pub(crate) fn control(&self, command: Command) -> Result<(), Refusal> {
         block_on(self.node.control(command)).map(drop)
     }
 }

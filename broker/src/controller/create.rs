@@ -64,8 +64,17 @@ pub(crate) async fn create_topic(
     layout: Layout,
     overrides: Overrides,
 ) -> Result<Arc<Topic>, Refusal> {
+    create_topic_as(node, (name, TopicId(node.random_uuid())), layout, overrides).await
+}
+
+pub(crate) async fn create_topic_as(
+    node: &Arc<Node>,
+    (name, id): (&str, TopicId),
+    layout: Layout,
+    overrides: Overrides,
+) -> Result<Arc<Topic>, Refusal> {
     let overrides = rules::check_creation(&node.catalog, name, layout.partitions(), &overrides)?;
-    let (id, count) = (TopicId(node.random_uuid()), layout.replicas(node)?);
+    let count = layout.replicas(node)?;
     let (partitions, replicas) = match layout {
         Layout::Assigned(partitions) => (partitions, Some(count as u16)),
         Layout::Counted { partitions, replicas } => {

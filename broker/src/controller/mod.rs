@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::{Catalog, Topic};
 use crate::cluster::{Holders, MemberId, Placement};
 use crate::settings::{Overrides, Scope, Settings};
-pub(crate) use create::{Layout, create_topic, grow_topic};
+pub(crate) use create::{Layout, create_topic, create_topic_as, grow_topic};
 pub use refusal::Refusal;
 pub(crate) use rules::TOPIC_PARTITIONS_MAX;
 pub(crate) use stored::Command;

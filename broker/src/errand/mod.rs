@@ -21,11 +21,12 @@ pub(crate) use partitions::{Append, Bounds, Read, Seek, Trim, Watch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::backup::errands::{Cuts, GroupOffsets, Import, IsCommitting, PutOffsets, ReadCut};
 use crate::catalog::Leader;
 use crate::cluster::MemberId;
 use crate::node::{Node, STOPPING};
 use crate::peer::Code;
-use crate::shard::{Command, IN_DOUBT};
+use crate::shard::{Command, Hold, IN_DOUBT};
 
 /// How long an errand looks for a leader that will do it.
 pub(crate) const PATIENCE_MS: u64 = 10_000;
@@ -77,6 +78,13 @@ errands! {
     13: CommitOffsets,
     14: FetchOffsets,
     15: DeleteGroup,
+    16: Hold,
+    17: IsCommitting,
+    18: GroupOffsets,
+    19: Cuts,
+    20: ReadCut,
+    21: Import,
+    22: PutOffsets,
 }
 
 fn answer<E: Errand>(node: &Arc<Node>, body: &[u8]) -> Pin<Box<dyn Future<Output = Bytes> + Send>> {

@@ -41,6 +41,14 @@ enum Proposal {
     },
 }
 
+/// The batch of an entry as the log would hold it, if the entry has one.
+pub(crate) fn stamped(header: &[u8], payload: &[u8]) -> Option<Vec<u8>> {
+    let Ok(Proposal::Append { stamp, .. }) = postcard::from_bytes(header) else { return None };
+    let mut batch = Batch::first(payload).ok()?.bytes().to_vec();
+    stamp.apply(&mut batch);
+    Some(batch)
+}
+
 /// Where a batch went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Appended {
@@ -103,6 +111,16 @@ impl Partition {
     }
 
     fn judge(&self, batch: &Batch<'_>, sequencing: Sequencing) -> Result<Verdict, ErrorCode> {
+        if let Sequencing::At(offset) = sequencing {
+            let last = batch.producer().and_then(|producer| self.producer(producer.id)?.recent.last());
+            return match last {
+                Some(last) if last.base_offset >= offset => {
+                    Ok(Verdict::Repeat { base_offset: offset, time_ms: last.time_ms })
+                }
+                _ if offset == self.proposed_end => Ok(Verdict::New),
+                _ => Err(ErrorCode::OutOfOrderSequenceNumber),
+            };
+        }
         let must_start_at_zero = self.proposed_end == Offset(0) || sequencing == Sequencing::FromZero;
         match batch.producer().map(|producer| self.producer(producer.id)) {
             None => Ok(Verdict::New),
@@ -126,7 +144,8 @@ impl Partition {
     ) -> Result<Appended, ErrorCode> {
         let leader_epoch = self.leader_epoch(None)?;
         let batch = Batch::first(&bytes).map_err(|error| error.code())?;
-        let (stamps_time, log_start) = (self.topic.config.log_append_time, self.state.start);
+        let stamps_time = self.topic.config.log_append_time && !matches!(sequencing, Sequencing::At(_));
+        let log_start = self.state.start;
         if let Verdict::Repeat { base_offset, time_ms } = self.judge(&batch, sequencing)? {
             return Ok(Appended {
                 base_offset,

@@ -17,6 +17,8 @@ pub(crate) enum Sequencing {
     FromZero,
     /// A coordinator writes in a producer's name, and never retries.
     None,
+    /// A restore writes at this offset and no other, in order.
+    At(Offset),
 }
 
 #[derive(Debug, PartialEq, Eq)]

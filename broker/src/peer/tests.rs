@@ -27,7 +27,7 @@ fn messages_keep_their_bytes() {
     for (message, golden) in [
         (Message::Hello(Box::new(hello(2, 9))), greeting),
         (Message::Refuse("no".to_owned()), vec![1, 2, b'n', b'o']),
-        (Message::Beat(Beat { is_ready: true, is_fit: false }), vec![2, 1, 0]),
+        (Message::Beat(Beat { is_ready: true, is_fit: false, has_room: true }), vec![2, 1, 0, 1]),
         (
             Message::Lead { partition, epoch: LeaderEpoch(2), in_sync: [MemberId(5)][..].into() },
             [&[4], &place[..], &[4, 1, 5]].concat(),

@@ -71,6 +71,17 @@ pub(crate) struct Journaled {
     pub identity: Option<Identity>,
 }
 
+impl Journaled {
+    /// The header and the payload of each proposal, in order within its replica.
+    pub fn entries(&self) -> impl Iterator<Item = (GroupId, &Bytes, &Bytes)> {
+        self.tails.iter().flat_map(|((group, _), tail)| {
+            let proposals =
+                tail.0.iter().filter(|(_, event, ..)| matches!(event, Event::Entry { is_roster: false, .. }));
+            proposals.map(|(_, _, header, payload)| (*group, header, payload))
+        })
+    }
+}
+
 /// A replica as the checkpoint and the journal leave it.
 pub(super) struct Replayed {
     pub state: ReplicaState,

@@ -20,7 +20,7 @@ const GARBAGE_INTERVAL_MS: u64 = 500;
 
 /// Written from borrowed states and read into owned ones.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Snapshot<S = State> {
+pub(crate) struct Snapshot<S = State> {
     pub identity: Option<Identity>,
     pub controller_replica: Option<StoredReplica>,
     pub controller: Bytes,

@@ -37,6 +37,7 @@ pub(crate) enum Command {
     /// Refused unless this node leads the controller.
     Control(controller::Command, Reply<super::control::Outcome>),
     Wait(Wait),
+    Hold(super::Hold, Reply<bool>),
     /// `NotLeaderOrFollower` if it was not run, and [`IN_DOUBT`](super::IN_DOUBT) if that is not known.
     Errand {
         to: MemberId,

@@ -152,6 +152,9 @@ impl Shard {
         {
             return self.compactor.pause(id, until_ms);
         }
+        if now.steady_ms < self.holds.compaction_until_ms {
+            return self.compactor.look_by(id, self.holds.compaction_until_ms);
+        }
         if self.coordinators.is_loading(id) || self.storage.is_full() {
             return self.compactor.look_by(id, now.steady_ms + LOADING_MS);
         }

@@ -118,6 +118,7 @@ impl Shard {
     }
 
     pub(super) fn coordinate(&mut self, id: PartitionId, request: Coordination) {
+        let Some(request) = self.holds.keep_commit(id, request) else { return };
         match (self.coordinators.hosts.get_mut(&id).map(|host| &mut host.stage), request) {
             (Some(Stage::Loading { waiting, .. }), request) if waiting.len() < WAITING_REQUESTS_MAX => {
                 waiting.push(request)

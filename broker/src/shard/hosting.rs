@@ -31,7 +31,7 @@ impl Shard {
         match change {
             Change::Members => self.notice_members(),
             Change::TopicDeleted(topic) => {
-                partitions(topic).for_each(|id| self.close(id));
+                topic.all_partitions().for_each(|id| self.close(id));
                 self.storage.delete_topic(topic.id, topic.partitions);
                 self.tell_groups(|| group::Request::TopicDeleted(topic.clone()));
             }
@@ -41,6 +41,7 @@ impl Shard {
                 self.tell_groups(|| group::Request::TopicChanged);
             }
             Change::Everything => {
+                self.copies.lift_throttle();
                 self.host_all(&mut Stored::default())?;
                 self.tell_groups(|| group::Request::TopicChanged);
             }
@@ -72,7 +73,7 @@ impl Shard {
     }
 
     fn host_topic(&mut self, topic: &Arc<Topic>, stored: &mut Stored) -> Result<(), Failure> {
-        partitions(topic).try_for_each(|id| self.host_partition(topic, id, stored))
+        topic.all_partitions().try_for_each(|id| self.host_partition(topic, id, stored))
     }
 
     /// Opens or closes this node's replica, or gives it its new settings and placement.
@@ -114,8 +115,4 @@ impl Shard {
         self.stir(id);
         self.apply(id, &mut committed)
     }
-}
-
-fn partitions(topic: &Topic) -> impl Iterator<Item = PartitionId> {
-    (0..topic.partitions).filter_map(|index| topic.partition(index))
 }

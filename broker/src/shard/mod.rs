@@ -13,6 +13,7 @@ mod copy;
 mod currency;
 mod errands;
 mod fetch;
+mod hold;
 mod hosting;
 mod joining;
 mod leadership;
@@ -28,6 +29,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use append::{AppendOutcome, IN_DOUBT, Write, Writer};
+pub(crate) use checkpoint::Snapshot;
 pub use command::Lane;
 pub(crate) use command::{Command, Coordination, Task};
 pub(crate) use copy::{Piece, Pull};
@@ -35,6 +37,7 @@ pub(crate) use currency::Wait;
 pub(crate) use errands::Connection;
 pub use fetch::FetchFrom;
 pub(crate) use fetch::{Fetch, Found};
+pub(crate) use hold::Hold;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::ids::PartitionId;
 use logmill_storage::{FrameSequence, Recovered, StableMap, Storage};
@@ -114,6 +117,7 @@ pub(crate) struct Shard {
     compactor: compact::Compactor,
     repairs: repair::Repairs,
     room: room::Room,
+    holds: hold::Holds,
     /// Commands from one part of the shard to another, which never call each other.
     inbox: VecDeque<Command>,
     tasks: Vec<Task>,
@@ -162,6 +166,7 @@ impl Shard {
             compactor: Default::default(),
             repairs: Default::default(),
             room: Default::default(),
+            holds: Default::default(),
             inbox: VecDeque::new(),
             tasks: Vec::new(),
             is_resting: false,
@@ -188,6 +193,7 @@ impl Shard {
         }
         self.look_for_room();
         self.repair();
+        self.expire_holds();
         self.expire_fetches();
         self.expire_coordinators();
         if now.steady_ms >= self.retention_due_ms {
@@ -211,6 +217,7 @@ impl Shard {
             Command::Prefer(partitions) => partitions.into_iter().for_each(|id| self.prefer(id)),
             Command::Inspect(look) => look(self),
             Command::Control(command, reply) => self.propose_control(&command, Some(reply)),
+            Command::Hold(hold, reply) => drop(reply.send(self.hold(hold))),
             Command::Wait(wait) => self.wait(wait),
             Command::Coordinate(partition, request) => self.coordinate(partition, request),
             Command::Sifted(sifted) => self.take_sifted(*sifted),
@@ -277,6 +284,7 @@ impl Shard {
             self.compactor.deadline_ms(),
             self.checkpoint_due_ms(),
             self.room_due_ms(),
+            self.holds.deadline_ms(),
         ];
         deadlines.into_iter().flatten().fold(self.retention_due_ms, u64::min)
     }

@@ -93,7 +93,8 @@ impl Shard {
         goes_on == Some(true)
     }
 
-    pub(super) fn clean_end(&self, id: PartitionId) -> Offset {
+    /// Compaction has left all from here on alone.
+    pub fn clean_end(&self, id: PartitionId) -> Offset {
         self.compactor.progress.get(&id).map_or(Offset(0), |progress| progress.clean_end)
     }
 

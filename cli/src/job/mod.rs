@@ -1,6 +1,5 @@
 //! `logmill job`: SQL jobs, through a node's HTTP API.
 
-pub(crate) mod api;
 mod explain;
 mod input_file;
 mod progress;
@@ -14,7 +13,7 @@ use logmill_admin::{DeployRequest, Refusal, Snapshot, Wasm};
 use logmill_processor::{Deployment, JobStatus, Replay};
 use unicode_width::UnicodeWidthStr;
 
-use self::api::{Api, Refused};
+use crate::api::{Api, Refused};
 use crate::output::{self, Format, Table, row};
 use crate::target::{Target, key_value};
 use crate::text_file;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use logmill_processor::{JobState, JobStatus, PartitionState};
 
-use super::api::Api;
+use crate::api::Api;
 use crate::output;
 
 const POLL: Duration = Duration::from_millis(100);

@@ -23,7 +23,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::address::Address;
 use crate::target::{HTTP_DEFAULT, KAFKA_DEFAULT, key_value};
 
-const DATA_DIR_DEFAULT: &str = "logmill-data";
+pub(crate) const DATA_DIR_DEFAULT: &str = "logmill-data";
 /// HTTP calls into the processor that run at once. The rest wait their turn.
 const CALLS_AT_ONCE_MAX: usize = 8;
 

@@ -44,14 +44,18 @@ impl Serialize for PrintedPair<'_> {
 }
 
 pub(super) fn print(cursor: &Cursor, record: &Record<'_>) -> String {
-    output::json_text(&Printed {
-        topic: &cursor.topic,
-        partition: cursor.partition,
+    output::json_text(&printed(&cursor.topic, cursor.partition, record))
+}
+
+pub(crate) fn printed<'a>(topic: &'a str, partition: i32, record: &Record<'a>) -> impl Serialize + use<'a> {
+    Printed {
+        topic,
+        partition,
         offset: record.offset.0,
         timestamp: record.timestamp_ms,
         pair: PrintedPair(record.key, record.value),
         headers: record.headers.map(|(name, value)| PrintedPair(Some(name), value)).collect(),
-    })
+    }
 }
 
 /// Keys and values stay raw, so that an object's numbers and spacing are written as they were typed.

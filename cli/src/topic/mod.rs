@@ -2,7 +2,7 @@
 
 mod consume;
 pub(crate) mod input;
-mod json;
+pub(crate) mod json;
 mod produce;
 mod settings;
 mod template;

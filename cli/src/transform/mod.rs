@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use logmill_admin::{TransformRequest, Wasm};
 use logmill_processor::{MODULE_BYTES_MAX, Start, Transform};
 
-use crate::job::api::Api;
+use crate::api::Api;
 use crate::job::{changed, print_deployment};
 use crate::output::{self, Format, Table, row};
 use crate::position::Position;

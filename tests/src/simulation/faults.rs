@@ -188,13 +188,14 @@ impl World {
 
     pub fn harm_for_good(&self) {
         let node = draw(0..self.plan.nodes);
-        self.count("LastingHarm");
         if chance(0.3) {
             tracing::info!("the disk of node {node} stalls for good");
+            self.count("a disk stalled for good");
             return self.machines[node].is_stalled.set(true);
         }
         let cut = self.partition(node, true, false);
         tracing::info!("{cut:?} are cut for good");
+        self.count("a partition stayed for good");
         wires(|wires| wires.cut.extend(cut));
     }
 

@@ -96,6 +96,11 @@ impl Copies {
         is_throttled.then_some(self.throttled_until_us.div_ceil(1000))
     }
 
+    /// For when the limit may have changed.
+    pub fn lift_throttle(&mut self) {
+        self.throttled_until_us = 0;
+    }
+
     pub fn lose(&mut self, member: MemberId) {
         self.pulling.retain(|_, pulling| pulling.from != member);
     }

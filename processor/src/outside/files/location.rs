@@ -39,6 +39,11 @@ pub(in crate::outside) fn is_local(path: &str) -> bool {
 
 impl Location {
     pub(in crate::outside) fn open(path: &str, io: &Io, folders: &Folders) -> Result<Self, String> {
+        Self::below(&folders.files, path, io)
+    }
+
+    /// A local `path` must be in the folder `allowed`.
+    pub(super) fn below(allowed: &std::path::Path, path: &str, io: &Io) -> Result<Self, String> {
         let url = Url::parse(path).ok();
         let local = match &url {
             Some(url) if url.scheme() == "file" => {
@@ -48,15 +53,29 @@ impl Location {
             None => Some(PathBuf::from(path)),
         };
         let opened = match (&local, url) {
-            (Some(local), _) => on_disk(local, &folders.files),
+            (Some(local), _) => on_disk(local, allowed),
             (None, url) => remote(&url.expect("it is not local")),
         };
         let (store, root) = opened.map_err(|error| describe(&*error))?;
-        Ok(Self { local: local.map(|_| folders.files.join(root.as_ref())), store, root, io: io.clone() })
+        Ok(Self { local: local.map(|_| allowed.join(root.as_ref())), store, root, io: io.clone() })
     }
 
     pub(in crate::outside) fn check(&self) -> Result<(), String> {
-        self.io.run(async { self.store.list(Some(&self.root)).try_next().await }).map(drop)
+        self.is_empty().map(drop)
+    }
+
+    pub(super) fn is_empty(&self) -> Result<bool, String> {
+        self.io.run(async { self.store.list(Some(&self.root)).try_next().await }).map(|first| first.is_none())
+    }
+
+    pub(super) fn read(&self, name: &str) -> Result<Option<Bytes>, String> {
+        let path = self.path(name)?;
+        self.io.run(async {
+            match self.store.get(&path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                found => found?.bytes().await.map(Some),
+            }
+        })
     }
 
     /// The name below the folder and the size of each file, in order. As in Hive, no part of a name starts with a dot

@@ -1,11 +1,15 @@
 //! Calls a node's HTTP API.
 
+use std::io::Read;
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use logmill_admin::{DeployRequest, RebalanceRequest, Refusal, TransformRequest};
+use logmill_broker::backup::{Cut, PartitionCut};
 use logmill_broker::{ClusterStatus, Move};
 use logmill_processor::{Deployment, Explanation, JobStatus};
+use logmill_protocol::ids::{Offset, PartitionId, ProducerId};
 use serde::de::DeserializeOwned;
 use ureq::http::{Response, Uri};
 use ureq::{Agent, Body};
@@ -85,6 +89,53 @@ impl Api {
         self.read(
             self.accepted(self.agent.post(format!("{}/v1/cluster/rebalance", self.base)).send_json(request))?,
         )
+    }
+
+    pub(crate) fn cut(&self) -> Result<Cut> {
+        self.read(self.accepted(self.agent.post(self.internal("backup")).send_empty())?)
+    }
+
+    pub(crate) fn hold_compaction(&self) -> Result<()> {
+        self.read(self.accepted(self.agent.post(self.internal("backup/hold")).send_empty())?)
+    }
+
+    /// Appends batches to `out`, and gives the offset to go on from.
+    pub(crate) fn read_cut(
+        &self,
+        partition: PartitionId,
+        cut: &PartitionCut,
+        from: Offset,
+        out: &mut Vec<u8>,
+    ) -> Result<Offset> {
+        let answer = self
+            .accepted(self.agent.post(self.internal("backup/records")).send_json((partition, cut, from)))?;
+        let (mut body, mut next) = (answer.into_body().into_reader(), [0; 8]);
+        body.read_exact(&mut next)?;
+        body.read_to_end(out)?;
+        Ok(Offset(i64::from_be_bytes(next)))
+    }
+
+    pub(crate) fn begin_restore(&self, cut: &Cut) -> Result<ProducerId> {
+        self.read(self.accepted(self.agent.post(self.internal("restore")).send_json(cut))?)
+    }
+
+    pub(crate) fn restore_records(
+        &self,
+        (partition, producer): (PartitionId, ProducerId),
+        offsets: Range<Offset>,
+        batches: &[u8],
+    ) -> Result<()> {
+        let url =
+            self.internal(&format!("restore/{partition}/{}/{}/{}", producer.0, offsets.start, offsets.end));
+        self.read(self.accepted(self.agent.put(url).send(batches))?)
+    }
+
+    pub(crate) fn finish_restore(&self, cut: &Cut) -> Result<()> {
+        self.read(self.accepted(self.agent.put(self.internal("restore")).send_json(cut))?)
+    }
+
+    fn internal(&self, path: &str) -> String {
+        format!("{}/internal/{path}", self.base)
     }
 
     fn jobs(&self) -> String {
