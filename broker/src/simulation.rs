@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use logmill_protocol::Request;
 use logmill_storage::disk::SimulatedDisk;
 use rand::SeedableRng;
@@ -143,6 +144,12 @@ impl Door {
         self.client().start_call(request, version)
     }
 
+    /// Takes a frame without its length. An error is why the connection would close.
+    pub fn serve(&self, frame: Bytes) -> impl Future<Output = Result<Vec<Bytes>, String>> + use<> {
+        let started = crate::api::dispatch(frame, &self.0, &Arc::default(), [127, 0, 0, 1].into());
+        async { started?.answer.await }
+    }
+
     pub fn hear(&self, link: LinkId, news: News) {
         drop(self.0.commands.send(Command::Peer(link, news)));
     }
@@ -150,5 +157,15 @@ impl Door {
     /// As SIGTERM does.
     pub fn stop(&self) {
         drop(self.0.commands.send(Command::Stop));
+    }
+}
+
+/// Decodes what follows a peer frame's checksum, and any errands in it.
+pub fn read_peer_messages(bytes: &[u8]) {
+    let frame = [&crc32fast::hash(bytes).to_le_bytes(), bytes].concat();
+    for message in crate::peer::decode(frame.into()).into_iter().flat_map(|(_, messages)| messages) {
+        if let crate::peer::Message::Errand { body, .. } = message {
+            errand::is_readable(&body);
+        }
     }
 }

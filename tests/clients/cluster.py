@@ -5,7 +5,9 @@ import os
 import shutil
 import signal
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from brokers import SETTINGS
@@ -18,6 +20,7 @@ class Node:
     def __init__(self, processes: Processes, node_id: int, settings: Mapping[str, object]) -> None:
         self.processes, self.id, self.settings = processes, node_id, {**SETTINGS, **settings}
         self.address, self.http, self.peer = (f"127.0.0.1:{free_port()}" for _ in range(3))
+        self.flags: list[str] = []
         self.folder = processes.folder / f"data-{node_id}"
         self.seeds: list[str] = []
         self.process: Process
@@ -29,7 +32,20 @@ class Node:
         if self.seeds:
             command += ["--peer-listen", self.peer, "--seeds", ",".join(self.seeds)]
         command += [f"--set={key}={value}" for key, value in self.settings.items()]
-        self.process = self.processes.start(f"node-{self.id}", command)
+        self.process = self.processes.start(f"node-{self.id}", command + self.flags)
+
+    def flag(self, name: str) -> str | None:
+        return self.flags[self.flags.index(name) + 1] if name in self.flags else None
+
+    def usage(self) -> tuple[int, int, int]:
+        """Its resident memory and its disk in MiB, and its open files."""
+        own = Path(f"/proc/{self.process.child.pid}")
+        blocks = 0
+        for path in self.folder.rglob("*"):
+            with suppress(FileNotFoundError):
+                blocks += path.stat().st_blocks
+        pages = int((own / "statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGESIZE") >> 20, blocks >> 11, len(os.listdir(own / "fd"))
 
     def await_ready(self) -> None:
         self.processes.wait_for(f"node {self.id} to serve", lambda: self.get("/readyz"))
@@ -70,6 +86,10 @@ class Node:
         command = [os.environ["LOGMILL_BIN"], *words, "--brokers", self.address, "--admin", self.http]
         return self.processes.start("cli", command, text)
 
+    def offline(self, *words: str) -> Process:
+        """Starts `logmill storage` on this node's folder."""
+        return self.processes.start("storage", [os.environ["LOGMILL_BIN"], "storage", *words, "--data-dir", self.folder])
+
     def cli(self, *words: str, text: str = "") -> str:
         return self.begin(*words, text=text).result()
 
@@ -77,19 +97,32 @@ class Node:
 class Cluster:
     """Node i has the id i + 1. With `size` 1 it is a node that has no peer port."""
 
-    def __init__(self, processes: Processes, size: int = 3, settings: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        processes: Processes,
+        size: int = 3,
+        settings: Mapping[str, object] | None = None,
+        prepare: Callable[[Node], None] = lambda _: None,
+    ) -> None:
+        """`prepare` may change each node's folder, addresses and flags."""
         self.processes, self.settings = processes, settings or {}
         self.nodes = [Node(processes, index + 1, self.settings) for index in range(size)]
-        self.seeds = [node.peer for node in self.nodes]
+        for node in self.nodes:
+            prepare(node)
+        self.seeds = [node.flag("--peer-advertise") or node.peer for node in self.nodes]
         for node in self.nodes:
             node.seeds = self.seeds if size > 1 else []
+        self.restart()
+
+    def restart(self) -> None:
+        for node in self.nodes:
             node.start()
         for node in self.nodes:
             node.await_ready()
 
     @property
     def address(self) -> str:
-        return ",".join(node.address for node in self.nodes)
+        return ",".join(node.flag("--advertise") or node.address for node in self.nodes)
 
     def add(self, settings: Mapping[str, object] | None = None) -> Node:
         node = Node(self.processes, len(self.nodes) + 1, {**self.settings, **(settings or {})})

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 # Only a hang comes near this.
-PATIENCE_S = int(os.environ.get("PATIENCE_S", "300"))
+PATIENCE_S = int(os.environ.get("CLIENTS_PATIENCE_S", "300"))
 # A node would take these variables for its settings.
 INHERITED = {name: value for name, value in os.environ.items() if not name.startswith("LOGMILL_")}
 # Below the ports that outgoing connections take, so that none takes a broker's while it restarts.

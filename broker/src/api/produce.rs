@@ -65,9 +65,10 @@ pub(super) fn start(request: ProduceRequest, call: Call, correlation_id: i32, by
     Started { answer: Box::pin(answer), is_under_way: false }
 }
 
-/// `allowance` is what all batches together may decompress to.
+/// `allowance` is what all batches together may decompress to. The batch that passes the final limit is still taken.
 fn check_all(request: &ProduceRequest, call: &Call, mut allowance: usize) -> Checked {
     let (mut scratch, now_ms) = (Vec::new(), call.node.clock.now().wall_ms);
+    let is_final = allowance == REQUEST_DECOMPRESSED_BYTES_MAX;
     let mut all = Checked { response: ProduceResponse::default(), writes: Vec::new(), has_run_out: false };
     for data in &request.topic_data {
         let topic = find_topic(data, request.acks, call);
@@ -76,7 +77,13 @@ fn check_all(request: &ProduceRequest, call: &Call, mut allowance: usize) -> Che
             let checked = match &topic {
                 Err(code) => Err(Fault::Code(*code)),
                 Ok(_) if allowance == 0 => Err(Fault::Exhausted),
-                Ok(topic) => check(data, topic, (call.version, now_ms), &mut scratch, allowance),
+                Ok(topic) => check(
+                    data,
+                    topic,
+                    (call.version, now_ms),
+                    &mut scratch,
+                    if is_final { usize::MAX } else { allowance },
+                ),
             };
             allowance = allowance.saturating_sub(scratch.drain(..).len());
             all.has_run_out |= matches!(checked, Err(Fault::Exhausted));

@@ -51,6 +51,13 @@ macro_rules! errands {
             const NUMBER: u8 = $number;
         })*
 
+        pub(crate) fn is_readable(body: &[u8]) -> bool {
+            match body.split_first() {
+                $(Some(($number, rest)) => postcard::from_bytes::<$errand>(rest).is_ok(),)*
+                _ => false,
+            }
+        }
+
         /// Runs another node's errand. Whatever it does before its first wait is done when this returns.
         pub(crate) fn serve(node: &Arc<Node>, body: &[u8]) -> Pin<Box<dyn Future<Output = Bytes> + Send>> {
             match body.split_first() {

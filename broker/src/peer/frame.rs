@@ -72,7 +72,7 @@ impl Frame {
 }
 
 /// Takes a frame without its length. Payloads are slices of it.
-pub(super) fn decode(mut frame: Bytes) -> Result<(u64, Vec<Message>), String> {
+pub(crate) fn decode(mut frame: Bytes) -> Result<(u64, Vec<Message>), String> {
     if frame.try_get_u32_le().ok() != Some(crc32fast::hash(&frame)) {
         return Err("a frame does not match its checksum".to_owned());
     }

@@ -18,6 +18,7 @@ use bytes::Bytes;
 pub(crate) use code::Code;
 use contacts::Contacts;
 use frame::Frame;
+pub(crate) use frame::decode;
 pub(crate) use message::{Beat, Hello, Message, VERSIONS};
 
 use crate::cluster::MemberId;

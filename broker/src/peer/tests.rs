@@ -1,7 +1,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use logmill_protocol::ErrorCode;
-use logmill_protocol::ids::{LeaderEpoch, NodeId, PartitionId, TopicId};
+use logmill_protocol::ids::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 use uuid::Uuid;
 
 use super::*;
@@ -34,7 +34,7 @@ fn messages_keep_their_bytes() {
         ),
         (
             Message::Pull { group: GroupId::Controller, ticket: 3, pull: Default::default() },
-            vec![5, 0, 3, 0, 0, 0],
+            vec![5, 0, 3, 0, 0, 0, 0],
         ),
         (Message::Piece { group: GroupId::Controller, ticket: 3, piece: None }, vec![6, 0, 3, 0]),
         (Message::AskIndex { ticket: 3 }, vec![7, 3]),
@@ -44,6 +44,12 @@ fn messages_keep_their_bytes() {
         (Message::Marked { ticket: 3, done: vec![true] }, vec![13, 3, 1, 1]),
         (Message::Errand { ticket: 3, fence: None, body: "x".into() }, vec![14, 3, 0, 0, 1, 0, 0, 0, b'x']),
         (Message::Answer { ticket: 3, body: None }, vec![15, 3, 0]),
+        (Message::AskBatches { partition, from: Offset(2) }, [&[16], &place[..], &[4]].concat()),
+        (
+            Message::Batches { partition, from: Offset(2), batches: "x".into() },
+            [&[17], &place[..], &[4, 0, 1, 0, 0, 0, b'x']].concat(),
+        ),
+        (Message::Start { partition, start: Offset(2) }, [&[18], &place[..], &[4]].concat()),
     ] {
         let body = [&7u64.to_le_bytes()[..], &golden].concat();
         let header = [body.len() as u32 + 4, crc32fast::hash(&body)].map(u32::to_le_bytes).concat();

@@ -106,7 +106,7 @@ fn a_bad_value_is_refused_with_what_is_accepted() {
 
     let mut settings = node(&[("cache.bytes", "70000")]);
     assert!(settings.set("cache.bytes", "1").is_err());
-    assert_eq!(settings.cache_bytes.unwrap(), 70_000);
+    assert_eq!(settings.cache_bytes, Some(70_000));
 }
 
 #[test]

@@ -154,21 +154,20 @@ fn a_failed_write_without_acks_closes_the_connection() {
 }
 
 #[test]
-fn a_large_request_waits_for_the_bytes_in_flight_and_a_small_one_does_not() {
+fn a_frame_that_is_only_announced_holds_nobody_up_and_one_that_stalls_makes_way() {
     let server = Server::start(&[("queued.max.request.bytes", "100000")]);
-    let large = production(0, batch(&[&"x".repeat(70_000)]));
+    let large = production(0, batch(&[&"x".repeat(300_000)]));
     let frame = frame::encode_request(&large, 9, 0, "test").unwrap();
-    let (mut slow, mut queued, mut small) = (server.connect(), server.connect(), server.connect());
-    // Once the first request is answered, the node has read the start of the second, which came with it.
-    let probe = frame::encode_request(&production(7, batch(&["refused"])), 9, 0, "test").unwrap();
-    slow.0.write_all(&[&probe[..], &frame[..100]].concat()).unwrap();
-    slow.receive::<ProduceRequest>(9);
-    queued.send(&large, 9, 0);
+    let (mut slow, mut stalled, mut other) = (server.connect(), server.connect(), server.connect());
     let offset = |answer: ProduceResponse| answer.responses[0].partition_responses[0].base_offset;
-    assert_eq!([(); 3].map(|()| offset(small.call(production(0, batch(&["v"])), 9))), [0, 1, 2]);
-
+    slow.0.write_all(&frame[..100]).unwrap();
+    assert_eq!(offset(other.call(large.clone(), 9)), 0);
     slow.0.write_all(&frame[100..]).unwrap();
-    assert_eq!([slow, queued].map(|mut each| offset(each.receive::<ProduceRequest>(9).1)), [3, 4]);
+    assert_eq!(offset(slow.receive::<ProduceRequest>(9).1), 1);
+
+    stalled.0.write_all(&frame[..250_000]).unwrap();
+    assert_eq!([(); 2].map(|()| offset(other.call(large.clone(), 9))), [2, 3]);
+    assert!(stalled.is_closed());
 }
 
 #[test]

@@ -39,3 +39,17 @@ fn the_demo_cleans_up_when_its_reader_leaves() {
     assert!(node.process.exit().success());
     assert_eq!(entries(&node), 0);
 }
+
+#[test]
+fn three_nodes_come_up_together_and_go_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = logmill(&format!("demo --nodes 3 {ANY_PORTS}"));
+    command.env("TMPDIR", folder.path());
+    let mut node = Node::start_in(folder, &mut command);
+    let lines = Lines::of(node.process.0.stdout.take());
+    lines.find("boiler");
+    assert_eq!(node.cli("cluster nodes").text().matches(" up ").count(), 3);
+    node.process.signal(Signal::INT);
+    assert!(node.process.exit().success());
+    assert_eq!(entries(&node), 0);
+}

@@ -21,12 +21,26 @@ fn records_outlive_every_way_of_stopping() {
 }
 
 #[test]
-fn a_second_node_on_the_same_folder_is_refused() {
+fn fault_20_a_second_node_on_the_same_folder_is_refused() {
     let node = Node::start();
     node.cli("topic produce t").fed("a");
     node.cli(&format!("start {ANY_PORTS}")).refuses(&["logmill-data", "--data-dir"]);
     node.cli("topic produce t").fed("b");
     assert_eq!(node.restart(Signal::KILL).values("t -o :end"), "a b");
+}
+
+#[test]
+fn fault_20_a_newer_format_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let manifest = [&b"LMILLMAN\x09\0"[..], &crc32fast::hash(b"LMILLMAN\x09\0").to_le_bytes()].concat();
+    std::fs::write(folder.path().join("manifest"), &manifest).unwrap();
+    for words in [&format!("start {ANY_PORTS}"), "storage verify"] {
+        logmill(words)
+            .arg("--data-dir")
+            .arg(folder.path())
+            .refuses(&["format version 9", "use a newer release"]);
+    }
+    assert_eq!(std::fs::read(folder.path().join("manifest")).unwrap(), manifest);
 }
 
 #[test]

@@ -142,7 +142,8 @@ impl Frame {
 pub(super) fn entries(frame: FrameSequence, mut body: Bytes) -> impl Iterator<Item = JournalEntry> {
     std::iter::from_fn(move || {
         let head_bytes = body.try_get_u16_le().ok().filter(|&bytes| bytes > 0)?;
-        let (padding, payload_bytes) = (body.get_u16_le(), body.get_u32_le());
+        let (padding, payload_bytes) = (body.try_get_u16_le().ok()?, body.try_get_u32_le().ok()?);
+        body.get(..usize::from(head_bytes) + usize::from(padding) + payload_bytes as usize)?;
         let head = body.split_to(head_bytes.into());
         body.advance(padding.into());
         Some(JournalEntry { frame, head, payload: body.split_to(payload_bytes as usize) })

@@ -66,6 +66,8 @@ pub(crate) struct Segment {
     /// The entries that follow the stored ones.
     fresh_index: Vec<IndexEntry>,
     indexed_position: u64,
+    /// The next batch gets an entry, so that it is found whatever has become of those before it.
+    is_reopened: bool,
     checkpointed_bytes: u64,
 }
 
@@ -77,20 +79,26 @@ impl Segment {
             stored_index: None,
             fresh_index: Vec::new(),
             indexed_position: 0,
+            is_reopened: false,
             checkpointed_bytes: 0,
         }
     }
 
     pub fn stored(meta: SegmentMeta) -> Self {
-        // Where the last entry points is not known without reading it, so the next batch gets one.
-        Self { stored_index: StoredIndex::of(&meta), checkpointed_bytes: meta.bytes, ..Self::new(meta) }
+        Self {
+            is_reopened: true,
+            stored_index: StoredIndex::of(&meta),
+            checkpointed_bytes: meta.bytes,
+            ..Self::new(meta)
+        }
     }
 
     /// Accounts for a batch that has been added at the end.
     pub fn note(&mut self, batch: &Batch<'_>, now_ms: i64) {
         let meta = &mut self.meta;
         // Kafka's checksum leaves the base offset out, so after a gap only the index can vouch for it.
-        if meta.bytes - self.indexed_position >= index::INTERVAL_BYTES
+        if std::mem::take(&mut self.is_reopened)
+            || meta.bytes - self.indexed_position >= index::INTERVAL_BYTES
             || batch.base_offset() != meta.end_offset
         {
             self.indexed_position = meta.bytes;

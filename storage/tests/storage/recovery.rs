@@ -2,7 +2,7 @@
 
 use logmill_protocol::ids::Offset;
 use logmill_storage::disk::{Disk, SimulatedDisk};
-use logmill_storage::{Error, Lane, Read};
+use logmill_storage::{Lane, Read};
 
 use crate::store::{Store, limits, partition, segment_path};
 
@@ -52,37 +52,35 @@ fn checkpoints_let_journal_files_be_used_again() {
         store.checkpoint().unwrap();
         written.extend(store.write_frames(4));
     }
-    assert_eq!(disk.list("/journal".as_ref()).unwrap().len(), 2);
+    assert_eq!(disk.list("/journal".as_ref()).unwrap(), ["000000.journal", "000001.journal", "reserve"]);
     assert_eq!(Store::simulated(&disk.after_power_cut(0)).unwrap().read_all(), written);
 }
 
 #[test]
-fn a_full_disk_loses_nothing_wherever_it_strikes() {
-    let mut endings = std::collections::BTreeSet::new();
+fn a_full_disk_loses_nothing_wherever_it_strikes_and_held_work_goes_on() {
     for capacity_bytes in (1..120).map(|step| step * 997) {
         let disk = SimulatedDisk::default();
         disk.set_capacity(capacity_bytes);
         let (mut store, mut written) = (Store::simulated(&disk).unwrap(), Vec::new());
-        let error = loop {
-            match store
-                .write(&[9000])
-                .map(|batches| written.extend(batches))
-                .and_then(|()| store.checkpoint())
-            {
-                Ok(()) => {}
-                Err(error) => break error,
+        let mut durable = Vec::new();
+        while !store.storage.is_full() {
+            let before = store.storage.durable_end();
+            written.extend(store.write(&[9000]).unwrap());
+            if store.storage.durable_end() > before {
+                durable.clone_from(&written);
+                store.checkpoint().unwrap();
             }
-        };
-        let Error::Io { path, cause, .. } = error else { panic!("{error}") };
-        assert_eq!(cause.kind(), std::io::ErrorKind::StorageFull);
-        endings.insert(path.extension().unwrap().display().to_string());
-
-        disk.set_capacity(1 << 30);
-        for disk in [disk.after_kill(), disk.after_power_cut(capacity_bytes)] {
-            assert_eq!(Store::simulated(&disk).unwrap().read_all(), written);
         }
+        for disk in [disk.after_kill(), disk.after_power_cut(capacity_bytes)] {
+            disk.set_capacity(1 << 30);
+            assert_eq!(Store::simulated(&disk).unwrap().read_all(), durable);
+        }
+        disk.set_capacity(1 << 30);
+        store.storage.retry();
+        store.run(Lane::Journal).and_then(|()| store.run(Lane::Background)).unwrap();
+        assert!(!store.storage.is_full());
+        assert_eq!(Store::simulated(&disk.after_power_cut(0)).unwrap().read_all(), written);
     }
-    assert!(endings.contains("journal") && endings.contains("log"), "{endings:?}");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use logmill_protocol::messages::{
     AlterPartitionReassignmentsRequest, BrokerId, CreateTopicsRequest, FindCoordinatorRequest,
     MetadataRequest,
 };
-use logmill_protocol::{ErrorCode, Request, wire_text};
+use logmill_protocol::{ErrorCode, Request, frame, wire_text};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
@@ -105,6 +105,9 @@ impl Kafka {
     ) -> Vec<Result<R::Response, ErrorCode>> {
         let (world, delay_us_max) = (self.world.clone(), self.world.plan.delay_us_max);
         let is_bad = world.has_faults.get() && world.plan.faults.contains(&Fault::BadClientWires);
+        let sample =
+            || frame::encode_request(&requests[0], version, 0, "").unwrap()[frame::LENGTH_BYTES..].to_vec();
+        world.report.borrow_mut().requests.entry((R::KEY, version)).or_insert_with(sample);
         let (senders, answers): (Vec<_>, Vec<_>) = requests.iter().map(|_| oneshot::channel()).unzip();
         let mut run = world.run_of(node).filter(|run| run.is_ready.get());
         executor::spawn(Owner::default(), async move {

@@ -35,6 +35,9 @@ pub struct Report {
     pub history: Vec<Event>,
     /// How often each thing of note has happened.
     pub counts: BTreeMap<String, u64>,
+    /// Samples for fuzzing: a request of each kind and version, and a peer frame for each first message and size.
+    pub requests: BTreeMap<(i16, i16), Vec<u8>>,
+    pub peer_frames: BTreeMap<(u8, u32), Vec<u8>>,
     /// Of the history, and of the order in which everything ran.
     pub digest: u64,
 }

@@ -28,6 +28,8 @@ pub struct Wires {
     delay_us_max: u64,
     /// That a frame arrives with a flipped bit.
     pub garbling: f64,
+    /// See [`Report`](super::Report).
+    pub samples: BTreeMap<(u8, u32), Vec<u8>>,
 }
 
 thread_local!(static WIRES: Rc<RefCell<Wires>> = Rc::default());
@@ -117,6 +119,7 @@ impl Network for Port {
     fn send(&mut self, link: LinkId, frame: Vec<Bytes>) {
         let mut frame = frame.concat().split_off(size_of::<u32>());
         wires(|wires| {
+            wires.samples.entry((frame[12], frame.len().ilog2())).or_insert_with(|| frame[4..].to_vec());
             if chance(wires.garbling) {
                 let position = draw(0..frame.len());
                 frame[position] ^= 1 << draw(0..8);

@@ -95,7 +95,7 @@ impl World {
             }
         };
         self.in_time("the end of all threads", threads_end).await;
-        wires(|wires| *wires = Wires::default());
+        self.report.borrow_mut().peer_frames = wires(std::mem::take).samples;
     }
 
     async fn go_through_all(self: Rc<Self>) -> Option<()> {

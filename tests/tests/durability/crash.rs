@@ -3,18 +3,13 @@
 //! `LOGMILL_CRASH_SEEDS=5..25` runs other workloads than the usual one.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
-use logmill_broker::{FetchFrom, Interrupt};
-use logmill_protocol::ErrorCode;
-use logmill_protocol::ids::Offset;
 use logmill_storage::disk::{Disk, SimulatedDisk};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::node::{Node, Pairs, START_MS};
 use crate::workload::Workload;
-use crate::writer::Writer;
 
 const STEPS: usize = 32;
 const NEVER: u64 = u64::MAX;
@@ -172,43 +167,5 @@ fn a_second_crash_at_any_operation_of_the_recovery_loses_nothing_either() {
                     .check();
             }
         }
-    }
-}
-
-#[test]
-fn a_damaged_or_missing_segment_is_an_error_for_its_readers_alone() {
-    let node = Node::new(&[]);
-    let partitions = ["epoch", "missing", "intact"].map(|topic| {
-        let partition = node.create(topic, 1, &[]).unwrap();
-        Writer::default().put(&node, topic, "k=v");
-        partition
-    });
-    let (disk, segment) = (node.disk.clone(), |index: usize| {
-        PathBuf::from(format!("/data/logs/{}/{:020}.0.log", partitions[index], 0))
-    });
-    node.broker.stop().unwrap();
-    // Kafka's checksum does not cover the leader epoch.
-    disk.flip_bit(&segment(0), 15).unwrap();
-    disk.remove(&segment(1)).unwrap();
-    let node = Node::start(disk, &[], 1, START_MS).unwrap();
-    let from = partitions.map(|partition| FetchFrom { partition, offset: Offset(0), bytes_max: 1000 });
-    let ends =
-        node.client.fetch(&from, 0, &Interrupt::default()).unwrap().into_iter().map(|found| Ok(found?.next));
-    let failed = Err(ErrorCode::KafkaStorageError);
-    assert_eq!(ends.collect::<Vec<_>>(), [failed, failed, Ok(Offset(1))]);
-}
-
-#[test]
-fn a_disk_that_fills_stops_the_node_and_loses_nothing() {
-    for capacity_bytes in (1..9).map(|step| step * 15_000) {
-        let mut world = World::new(capacity_bytes);
-        world.disk.set_capacity(capacity_bytes);
-        let node = Node::start(world.disk.clone(), SETTINGS, 0, START_MS).unwrap();
-        world.workload.run(&node, 1000).unwrap_err();
-        world.now_ms = node.now_ms();
-        let cause = node.broker.stop().unwrap_err();
-        assert!(cause.starts_with("cannot write /data/") && cause.contains("no storage space"), "{cause}");
-        world.disk.set_capacity(1 << 30);
-        world.after_kill().check();
     }
 }

@@ -2,6 +2,8 @@
 
 mod compaction;
 mod crash;
+mod damage;
+mod full_disk;
 mod growth;
 mod node;
 mod workload;
