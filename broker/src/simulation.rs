@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use logmill_protocol::Request;
+use logmill_protocol::ids::PartitionId;
 use logmill_storage::disk::SimulatedDisk;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -14,9 +15,13 @@ use crate::broker::{Parts, assemble};
 use crate::clock::Clock;
 use crate::node::Node;
 pub use crate::peer::{LinkId, Network, News};
+use crate::replication::GroupId;
 pub use crate::shard::Lane;
 use crate::shard::{Command, Shard, Task};
 use crate::{Client, Config, Peering, Settings, errand};
+
+/// Its partition, or `None` for the controller, and its id.
+pub type ReplicaName = (Option<PartitionId>, u64);
 
 pub struct Setup {
     /// Also its peer address, with the port 0.
@@ -108,6 +113,14 @@ impl Process {
     /// When the next round is due, on the steady clock.
     pub fn deadline_ms(&self) -> u64 {
         self.shard.deadline_ms()
+    }
+
+    /// Each replica's term and vote, as synced.
+    pub fn votes(&self) -> impl Iterator<Item = (ReplicaName, (u64, u64))> {
+        self.shard.replicas().filter_map(|(group, replica)| {
+            let partition = if let GroupId::Partition(id) = group { Some(id) } else { None };
+            Some(((partition, replica.id().0), replica.durable_vote()?))
+        })
     }
 
     pub fn is_ready(&self) -> bool {

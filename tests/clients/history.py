@@ -29,6 +29,8 @@ class Load:
     def __init__(self, cluster: Cluster, pause_s: float, value_bytes: int) -> None:
         self.cluster, self.pause_s, self.padding = cluster, pause_s, "-" * value_bytes
         self.settings = {**Witness(cluster).settings, "log_level": 0, "socket.timeout.ms": 4000}
+        # When it starts afresh from its first addresses, librdkafka can lose a transaction's request for good.
+        self.settings["metadata.recovery.strategy"] = "none"
         self.path = cluster.processes.folder / "history.jsonl"
         self.file, self.lock = self.path.open("w"), threading.Lock()
         self.serials, self.counts = itertools.count(1), Counter[str]()
@@ -127,7 +129,8 @@ class Load:
             consumer.assign([TopicPartition(*place, offset) for place, offset in starts.items()])
             while not ends or any(positions[place] < end for place, end in ends.items()):
                 if self.stop_reading.is_set() and not ends:
-                    ends = {each: consumer.get_watermark_offsets(TopicPartition(*each), 30)[1] for each in starts}
+                    with suppress(KafkaException):
+                        ends = {each: consumer.get_watermark_offsets(TopicPartition(*each), 5)[1] for each in starts}
                 message: Any
                 for message in consumer.consume(1000, 0.05):
                     place, error = (message.topic(), message.partition()), message.error()

@@ -175,7 +175,10 @@ def test_fault_04_damage_is_named_and_repaired(processes: Processes, policy: str
     places = witness.admin.list_topics
     processes.wait_for("the old leader", lambda: places("t", PATIENCE_S).topics["t"].partitions[0].leader == leader)
     assert witness.read("t") == written
-    cluster.await_health()
+    log, cure = cluster.nodes[leader - 1].process.errors, {"delete": "are repaired", "compact": "copied anew"}[policy]
+    processes.wait_for("the repair", lambda: cure in log.read_text())
+    witness.write("t", [Record(1, "last")])
+    processes.wait_for("the old leader", lambda: places("t", PATIENCE_S).topics["t"].partitions[0].leader == leader)
     cluster.nodes[leader - 1].stop()
     assert "sound" in cluster.nodes[leader - 1].offline("verify").result().lower()
 

@@ -232,3 +232,13 @@ def test_s3_takes_small_and_large_files_and_gives_them_back(node: Node, processe
     lines = (filer(f"out/k=large/{Path(entry['FullPath']).name}") or b"").splitlines()
     assert [json.loads(line)["t"] for line in lines] == [row["t"] for row in rows[:-1]]
     assert load(node, columns, table) == rows
+
+    def archive(action: str) -> None:
+        command = [os.environ["LOGMILL_BIN"], action, "s3://lake/backup", "--admin", node.http]
+        processes.start(action, command, **node.environment).result()
+
+    archive("backup")
+    node.run("job", "delete", "store", "load")
+    node.run("topic", "delete", *(each["name"] for each in node.ask("topic", "list")))
+    archive("restore")
+    assert values(node, "loaded") == rows

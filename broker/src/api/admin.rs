@@ -84,9 +84,15 @@ pub(super) fn all_holders<'a>(
     partitions.map(check).collect()
 }
 
-/// The nodes that clients can connect to, by id.
-pub(super) fn brokers(cluster: &Cluster) -> Vec<&Member> {
-    let mut brokers = Vec::from_iter(cluster.present().filter(|member| cluster.is_up(member.id)));
+/// Kafka lists a broker that has crashed for about as long. If one vanishes before librdkafka has looked for the
+/// coordinators that it had, that client waits for it without end.
+pub(super) const STILL_LISTED_MS: u64 = 10_000;
+
+/// The nodes that are up, or were after this time, by id.
+pub(super) fn brokers(cluster: &Cluster, since_ms: u64) -> Vec<&Member> {
+    let is_listed =
+        |id| cluster.is_up(id) || cluster.lost_ms.get(&id).is_some_and(|lost_ms| *lost_ms > since_ms);
+    let mut brokers = Vec::from_iter(cluster.present().filter(|member| is_listed(member.id)));
     brokers.sort_by_key(|member| member.node_id);
     brokers
 }

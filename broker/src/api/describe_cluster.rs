@@ -32,8 +32,11 @@ impl Api for DescribeClusterRequest {
             response.cluster_authorized_operations = CLUSTER_OPERATIONS;
         }
         let cluster = node.catalog.cluster();
-        let listed =
-            if self.include_fenced_brokers { cluster.present().collect() } else { brokers(&cluster) };
+        let listed = if self.include_fenced_brokers {
+            cluster.present().collect()
+        } else {
+            brokers(&cluster, u64::MAX)
+        };
         let brokers = listed.into_iter().map(|member| {
             DescribeClusterBroker::default()
                 .with_broker_id(BrokerId(member.node_id.0))

@@ -15,7 +15,7 @@ use logmill_protocol::messages::metadata_response::{
 use logmill_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, Whereabouts, brokers, controller};
+use super::admin::{CLUSTER_OPERATIONS, STILL_LISTED_MS, TOPIC_OPERATIONS, Whereabouts, brokers, controller};
 use super::{Api, Call, SYNC_WAIT_MS};
 use crate::catalog::{Catalog, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
 use crate::controller::{Layout, create_topic, rules};
@@ -53,7 +53,8 @@ impl Api for MetadataRequest {
             }
         }
         let cluster = node.catalog.cluster();
-        let brokers = brokers(&cluster).into_iter().map(|member| {
+        let since_ms = call.node.clock.now().steady_ms.saturating_sub(STILL_LISTED_MS);
+        let brokers = brokers(&cluster, since_ms).into_iter().map(|member| {
             MetadataResponseBroker::default()
                 .with_node_id(BrokerId(member.node_id.0))
                 .with_host(wire_text(&member.host))

@@ -12,6 +12,8 @@ pub(crate) struct Cluster {
     pub members: Vec<(Member, Standing)>,
     /// The members that serve and that this node hears from, itself too, each with whether it is fit to lead.
     pub up: BTreeMap<MemberId, bool>,
+    /// When each member last ceased to be up, on the steady clock.
+    pub lost_ms: BTreeMap<MemberId, u64>,
     /// The leader of the controller.
     pub controller: Option<MemberId>,
 }

@@ -16,6 +16,7 @@ const SMALL_FRAME_BYTES: usize = 64 << 10;
 const READ_BYTES_MIN: usize = 1 << 10;
 /// A large frame holds memory, so it must keep arriving: a step in 10 s, and in 1 s while others wait for memory.
 const STEP_BYTES: usize = 64 << 10;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKS_MAX: u32 = 10;
 
@@ -64,15 +65,22 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             return Ok(Frame { bytes: self.buffer.split_to(size).freeze(), share: self.memory.take(size) });
         }
 
-        // Pages that nothing has arrived in take no memory.
-        let (mut frame, mut share) = (Vec::with_capacity(size), self.memory.take(0));
+        let (mut frame, mut share) = (Vec::with_capacity(STEP_BYTES), self.memory.take(0));
         frame.extend_from_slice(&self.buffer.split_to(size.min(self.buffer.len())));
         self.read_bytes = READ_BYTES_MIN;
         while frame.len() < size {
             share.await_room().await;
             let before = frame.len();
+            // Only pages that something arrives in take memory, but they may be huge ones.
+            let counted = if before < STEP_BYTES {
+                STEP_BYTES
+            } else {
+                size.min((before + 1).next_multiple_of(HUGE_PAGE_BYTES))
+            };
+            frame.reserve_exact(if before < STEP_BYTES { 0 } else { size - before });
+            share.grow(counted.saturating_sub(share.bytes()));
             let arrive = async {
-                while frame.len() < size.min(before + STEP_BYTES) {
+                while frame.len() < counted.min(before + STEP_BYTES) {
                     if (&mut self.stream).take((size - frame.len()) as u64).read_buf(&mut frame).await? == 0 {
                         return Err(Closed::Gone);
                     }
@@ -92,8 +100,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
                 arrived = arrive => arrived?,
                 () = stall => return Err(Closed::Refused(format!("a frame of {size} bytes stopped arriving"))),
             }
-            share.grow(frame.len() - before);
         }
+        share.grow(size.saturating_sub(share.bytes()));
         Ok(Frame { bytes: frame.into(), share })
     }
 

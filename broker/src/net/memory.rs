@@ -47,6 +47,10 @@ impl Pool {
 }
 
 impl Share {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
         self.pool.held_bytes.fetch_add(bytes, Ordering::SeqCst);

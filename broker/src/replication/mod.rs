@@ -197,6 +197,11 @@ impl Replica {
         &self.state().roster
     }
 
+    /// Its term and its vote, unless they are still on their way to the disk.
+    pub fn durable_vote(&self) -> Option<(u64, u64)> {
+        self.unsynced.iter().all(|each| !each.has_vote).then(|| (self.state().term, self.state().vote))
+    }
+
     /// The member that leads, as far as this replica knows.
     pub fn leader(&self) -> Option<MemberId> {
         Some(ReplicaId(self.node.raft.leader_id).member())

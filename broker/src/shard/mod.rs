@@ -316,6 +316,12 @@ impl Shard {
         self.partition(id.ok_or(ErrorCode::UnknownTopicOrPartition)?)
     }
 
+    pub fn replicas(&self) -> impl Iterator<Item = (GroupId, &crate::replication::Replica)> {
+        let partitions =
+            self.slots.iter().map(|(id, slot)| (GroupId::Partition(*id), &slot.partition.replica));
+        partitions.chain(self.control.replica.iter().map(|replica| (GroupId::Controller, replica)))
+    }
+
     pub fn holds(&self, id: PartitionId) -> bool {
         self.slots.contains_key(&id)
     }

@@ -151,6 +151,11 @@ impl Shard {
         let own = self.peers.beat_of(self.member()).map(|beat| (self.member(), beat));
         let all = self.peers.up().map(|(hello, beat)| (hello.member.id, beat)).chain(own);
         let up = all.filter(|(_, beat)| beat.is_ready).map(|(member, beat)| (member, beat.is_fit)).collect();
-        self.catalog.change_cluster(|cluster| cluster.up = up);
+        self.catalog.change_cluster(|cluster| {
+            let before = std::mem::replace(&mut cluster.up, up).into_keys();
+            cluster
+                .lost_ms
+                .extend(before.filter(|id| !cluster.up.contains_key(id)).map(|id| (id, self.now.steady_ms)));
+        });
     }
 }

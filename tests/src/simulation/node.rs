@@ -1,13 +1,14 @@
 //! A machine: its disk, which stays, and the runs of a node on it, which come and go.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use logmill_broker::clock::{Clock, Now};
-use logmill_broker::simulation::{Chore, Door, Lane, Network, Process, Setup};
+use logmill_broker::simulation::{Chore, Door, Lane, Network, Process, ReplicaName, Setup};
 use logmill_processor::{Folders, Limits, Processor};
 use logmill_storage::disk::SimulatedDisk;
 
@@ -40,6 +41,7 @@ pub struct Machine {
     pub is_stalled: Cell<bool>,
     /// A fault has been set that is to stop the node.
     pub may_fail: Cell<bool>,
+    votes: RefCell<BTreeMap<ReplicaName, (u64, u64)>>,
 }
 
 #[derive(Clone)]
@@ -149,6 +151,7 @@ impl World {
         while !process.has_stopped() {
             let round = || run.nursery.enter(|| process.round(draw_scale(1, 64) as usize));
             let round = tracing::info_span!("at", node).in_scope(round)?;
+            self.check_votes(node, &process);
             for chore in round.chores {
                 executor::spawn(run.owner, self.clone().do_chore(node, chore, run.nursery.clone()));
             }
@@ -163,6 +166,18 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    /// A vote that is forgotten does harm too seldom for clients to be sure to see it.
+    fn check_votes(&self, node: usize, process: &Process) {
+        for (replica, now @ (term, vote)) in process.votes() {
+            let before = self.machines[node].votes.borrow_mut().insert(replica, now).unwrap_or_default();
+            if term < before.0 || (term == before.0 && before.1 != 0 && vote != before.1) {
+                self.complain(format!(
+                    "node {node} has gone from the term and vote {before:?} to {now:?} in {replica:?}"
+                ));
+            }
+        }
     }
 
     async fn do_chore(self: Rc<Self>, node: usize, chore: Chore, nursery: Nursery) {

@@ -139,7 +139,7 @@ fn the_workload_reaches_every_mechanism_and_one_seed_gives_one_history() {
 }
 
 #[test]
-fn a_crash_at_any_operation_loses_nothing_acknowledged() {
+fn fault_02_a_crash_at_any_operation_loses_nothing_acknowledged() {
     for seed in seeds() {
         let mut random = SmallRng::seed_from_u64(seed);
         for crashed in crashes(seed, 1) {
@@ -153,7 +153,7 @@ fn a_crash_at_any_operation_loses_nothing_acknowledged() {
 }
 
 #[test]
-fn a_second_crash_at_any_operation_of_the_recovery_loses_nothing_either() {
+fn fault_02_a_second_crash_at_any_operation_of_the_recovery_loses_nothing_either() {
     for seed in seeds() {
         let mut random = SmallRng::seed_from_u64(seed);
         for crashed in crashes(seed, 149).skip(1) {
