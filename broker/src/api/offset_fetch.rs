@@ -98,6 +98,8 @@ async fn several_groups(request: OffsetFetchRequest, call: &Call) -> OffsetFetch
 }
 
 async fn ask(fetch: Fetch, call: &Call) -> Result<Vec<Fetched>, ErrorCode> {
+    // Or a node that has not heard of a topic's deletion would give the old topic's offsets for the new one.
+    call.node.sync_within(super::SYNC_WAIT_MS).await.map_err(|_| ErrorCode::CoordinatorLoadInProgress)?;
     let group_id = fetch.group_id.clone();
     call.node.ask_group(&group_id, |reply| Request::Fetch(fetch, reply)).await.flatten()
 }

@@ -45,6 +45,8 @@ enum Node {
 struct Contents {
     current: Vec<u8>,
     synced: Vec<u8>,
+    /// Before this position, `current` is as it was synced.
+    changed_from: usize,
     /// Its size, if it has only been allocated.
     blank_bytes: u64,
 }
@@ -103,6 +105,7 @@ impl SimulatedDisk {
                     let bytes = old.files[file].remains(&mut survives);
                     new.files.push(Contents {
                         current: bytes.clone(),
+                        changed_from: bytes.len(),
                         synced: bytes,
                         blank_bytes: old.files[file].blank_bytes,
                     });
@@ -190,7 +193,9 @@ impl State {
         if !self.is_folder(Some(folder)) {
             return Err(ErrorKind::NotFound.into());
         }
-        Ok(self.names.iter().filter(move |(path, _)| path.parent() == Some(folder)))
+        let below =
+            self.names.range(folder.to_owned()..).take_while(move |(path, _)| path.starts_with(folder));
+        Ok(below.filter(move |(path, _)| path.parent() == Some(folder)))
     }
 }
 
@@ -235,7 +240,12 @@ impl Disk for SimulatedDisk {
 
     fn remove(&self, path: &Path) -> Result<()> {
         self.change("remove", path, |state| {
-            state.names.retain(|name, _| !name.starts_with(path));
+            let below = state
+                .names
+                .range(path.to_owned()..)
+                .map(|(name, _)| name)
+                .take_while(|name| name.starts_with(path));
+            Vec::from_iter(below.cloned()).iter().for_each(|name| _ = state.names.remove(name));
             Ok(())
         })
     }
@@ -244,7 +254,13 @@ impl Disk for SimulatedDisk {
         self.change("sync", folder, |state| {
             let children: Vec<_> =
                 state.children(folder)?.map(|(path, node)| (path.clone(), *node)).collect();
-            state.synced_names.retain(|path, _| path.parent() != Some(folder));
+            let below = state
+                .synced_names
+                .range(folder.to_owned()..)
+                .map(|(name, _)| name)
+                .take_while(|name| name.starts_with(folder));
+            let old = Vec::from_iter(below.filter(|name| name.parent() == Some(folder)).cloned());
+            old.iter().for_each(|name| _ = state.synced_names.remove(name));
             state.synced_names.extend(children);
             Ok(())
         })
@@ -306,8 +322,9 @@ impl File for SimulatedFile {
         pieces.iter().for_each(|piece| self.assert_aligned(piece, position));
         let end = position + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
         self.check_room(end)?;
-        self.change("write", |Contents { current, .. }| {
+        self.change("write", |Contents { current, changed_from, .. }| {
             let mut start = position as usize;
+            *changed_from = start.min(*changed_from);
             for piece in pieces {
                 let end = start + piece.len();
                 if end > current.len() {
@@ -325,7 +342,10 @@ impl File for SimulatedFile {
 
     fn set_size(&self, bytes: u64) -> Result<()> {
         self.change("resize", |contents| match contents.blank_bytes {
-            0 => contents.current.resize(bytes as usize, 0),
+            0 => {
+                contents.current.resize(bytes as usize, 0);
+                contents.changed_from = contents.changed_from.min(bytes as usize);
+            }
             _ => contents.blank_bytes = bytes,
         })
     }
@@ -343,7 +363,9 @@ impl File for SimulatedFile {
                 contents.current.clone_from(&contents.synced);
                 return Err(io::Error::other("the simulated disk has failed"));
             }
-            contents.synced.clone_from(&contents.current);
+            contents.synced.truncate(contents.changed_from);
+            contents.synced.extend_from_slice(&contents.current[contents.synced.len()..]);
+            contents.changed_from = contents.current.len();
             Ok(())
         })
     }

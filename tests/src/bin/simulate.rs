@@ -9,6 +9,9 @@ use clap::Parser;
 use logmill_tests::simulation::{Fault, Plan, describe, now_ms, simulate};
 use tracing_subscriber::fmt::format::Writer;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 struct Flags {
     /// One seed, or a range such as 0..10000

@@ -103,9 +103,10 @@ impl Seat {
             self.changed.wait_while(self.stage.lock().unwrap(), |stage| *stage == Stage::New).unwrap();
         if *stage != Stage::Ended {
             *stage = Stage::Running;
-            self.changed.notify_all();
         }
-        *self.changed.wait_while(stage, |stage| *stage == Stage::Running).unwrap()
+        drop(stage);
+        self.changed.notify_all();
+        *self.changed.wait_while(self.stage.lock().unwrap(), |stage| *stage == Stage::Running).unwrap()
     }
 }
 
@@ -118,10 +119,9 @@ impl Turns for Seat {
     }
 
     fn wait(&self, until: Option<Duration>) {
-        let mut stage = self.stage.lock().unwrap();
-        *stage = Stage::Waiting(until);
+        *self.stage.lock().unwrap() = Stage::Waiting(until);
         self.changed.notify_all();
-        drop(self.changed.wait_while(stage, |stage| *stage != Stage::Running));
+        drop(self.changed.wait_while(self.stage.lock().unwrap(), |stage| *stage != Stage::Running));
     }
 
     fn waker(&self) -> Waker {
