@@ -27,7 +27,14 @@ class Node:
 
     def start(self) -> None:
         """Does not wait: a node may need others in order to serve."""
-        command = [os.environ["LOGMILL_BIN"], "start", "--node-id", str(self.id), "--data-dir", str(self.folder)]
+        command = [
+            os.environ["LOGMILL_BIN"],
+            "start",
+            "--node-id",
+            str(self.id),
+            "--data-dir",
+            str(self.folder),
+        ]
         command += ["--listen", self.address, "--http", self.http, "--files-dir", "files"]
         if self.seeds:
             command += ["--peer-listen", self.peer, "--seeds", ",".join(self.seeds)]
@@ -88,7 +95,9 @@ class Node:
 
     def offline(self, *words: str) -> Process:
         """Starts `logmill storage` on this node's folder."""
-        return self.processes.start("storage", [os.environ["LOGMILL_BIN"], "storage", *words, "--data-dir", self.folder])
+        return self.processes.start(
+            "storage", [os.environ["LOGMILL_BIN"], "storage", *words, "--data-dir", self.folder]
+        )
 
     def cli(self, *words: str, text: str = "") -> str:
         return self.begin(*words, text=text).result()

@@ -21,7 +21,11 @@ from witness import Witness
 
 PLACES = [("kept", 0), ("kept", 1), ("kept", 2), ("table", 0)]
 # The errors that promise that a write will never appear.
-DEFINITE = {KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.NOT_ENOUGH_REPLICAS, KafkaError.KAFKA_STORAGE_ERROR}
+DEFINITE = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.NOT_ENOUGH_REPLICAS,
+    KafkaError.KAFKA_STORAGE_ERROR,
+}
 GROUP = "tally"
 
 
@@ -29,7 +33,7 @@ class Load:
     def __init__(self, cluster: Cluster, pause_s: float, value_bytes: int) -> None:
         self.cluster, self.pause_s, self.padding = cluster, pause_s, "-" * value_bytes
         self.settings = {**Witness(cluster).settings, "log_level": 0, "socket.timeout.ms": 4000}
-        # When it starts afresh from its first addresses, librdkafka can lose a transaction's request for good.
+        # When it starts afresh from these addresses, librdkafka can lose a transaction's request for good.
         self.settings["metadata.recovery.strategy"] = "none"
         self.path = cluster.processes.folder / "history.jsonl"
         self.file, self.lock = self.path.open("w"), threading.Lock()
@@ -70,7 +74,12 @@ class Load:
 
     def transact(self) -> None:
         """After any error a new producer takes over, which also ends what the last left open."""
-        settings = {**self.settings, "transactional.id": GROUP, "transaction.timeout.ms": 5000, "linger.ms": 0}
+        settings = {
+            **self.settings,
+            "transactional.id": GROUP,
+            "transaction.timeout.ms": 5000,
+            "linger.ms": 0,
+        }
         with closing(Consumer({**self.settings, "group.id": GROUP})) as consumer:
             while not self.stop_writing.is_set():
                 producer = Producer(settings)
@@ -122,7 +131,9 @@ class Load:
 
         def note(place: tuple[str, int], is_final: bool) -> None:
             name, span = f"{place[0]}/{place[1]}", {"from": starts[place], "next": positions[place]}
-            self.note("read", partition=name, is_committed=True, records=unnoted[place], is_final=is_final, **span)
+            self.note(
+                "read", partition=name, is_committed=True, records=unnoted[place], is_final=is_final, **span
+            )
             starts[place], unnoted[place] = positions[place], []
 
         with closing(Consumer({**self.settings, **settings, "enable.partition.eof": True})) as consumer:
@@ -130,7 +141,10 @@ class Load:
             while not ends or any(positions[place] < end for place, end in ends.items()):
                 if self.stop_reading.is_set() and not ends:
                     with suppress(KafkaException):
-                        ends = {each: consumer.get_watermark_offsets(TopicPartition(*each), 5)[1] for each in starts}
+                        ends = {
+                            each: consumer.get_watermark_offsets(TopicPartition(*each), 5)[1]
+                            for each in starts
+                        }
                 message: Any
                 for message in consumer.consume(1000, 0.05):
                     place, error = (message.topic(), message.partition()), message.error()
@@ -166,7 +180,9 @@ def checked_load(
     """Afterwards the cluster must be whole. All is read once more, and the checker must find nothing."""
     witness, load = Witness(cluster), Load(cluster, pause_s, value_bytes)
     witness.create("kept", 3, kept)
-    witness.create("table", 1, {"cleanup.policy": "compact", "segment.ms": "2000", "delete.retention.ms": "60000"})
+    witness.create(
+        "table", 1, {"cleanup.policy": "compact", "segment.ms": "2000", "delete.retention.ms": "60000"}
+    )
     writers: list[Callable[[], None]] = [
         lambda: load.produce("plain", {"retries": 0, "message.timeout.ms": 5000}),
         lambda: load.produce("idempotent", {"enable.idempotence": True}),
@@ -174,7 +190,10 @@ def checked_load(
         load.watch,
     ]
     with ThreadPoolExecutor(5) as pool:
-        reading, writing = pool.submit(load.read, dict.fromkeys(PLACES, 0)), [pool.submit(each) for each in writers]
+        reading, writing = (
+            pool.submit(load.read, dict.fromkeys(PLACES, 0)),
+            [pool.submit(each) for each in writers],
+        )
         try:
             load.await_progress()
             yield load

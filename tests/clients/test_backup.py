@@ -56,19 +56,25 @@ def test_a_restored_job_goes_on_exactly_once_and_transactions_are_whole(processe
     assert set() < set(new.read("kept")) < set(old.read("kept"))
     writes = [json.loads(line) for line in load.path.read_text().splitlines() if '"write"' in line]
     found, transactions = set(ids(new, "kept")), {each["value"]: each["transaction"] for each in writes}
-    in_kept = {each["value"] for each in writes if each["partition"].startswith("kept") and each["transaction"]}
+    in_kept = {
+        each["value"] for each in writes if each["partition"].startswith("kept") and each["transaction"]
+    }
     sizes = Counter(transactions[value] for value in in_kept)
     counts = Counter(transactions[value] for value in in_kept & found)
     assert counts == {number: sizes[number] for number in counts} != {}
     assert new.committed(GROUP, "kept")[0] >= max(counts)
 
     new.write("kept", [Record(1, value='{"id": 0}')])
-    processes.wait_for("the job", lambda: ids(new, "copied")[:1] == [0] and len(ids(new, "copied")) > len(found))
+    processes.wait_for(
+        "the job", lambda: ids(new, "copied")[:1] == [0] and len(ids(new, "copied")) > len(found)
+    )
     assert ids(new, "copied") == ids(new, "kept")
     assert json.loads(new.read("total")[-1].record.value)["n"] == len(found) + 1
 
 
-def test_offsets_and_settings_stay_and_open_transactions_are_left_out(processes: Processes, tmp_path: Path) -> None:
+def test_offsets_and_settings_stay_and_open_transactions_are_left_out(
+    processes: Processes, tmp_path: Path
+) -> None:
     cluster = Cluster(processes, 1)
     (node,), old = cluster.nodes, Witness(cluster)
     old.create("t", 1, {"message.timestamp.type": "LogAppendTime"})

@@ -92,7 +92,8 @@ def test_a_rolling_restart_fails_no_write_and_leaders_return(cluster: Cluster) -
             node.restart()
             cluster.await_health(node)
     cluster.processes.wait_for(
-        "the preferred leaders", lambda: all(each.leader == each.replicas[0] for each in places(cluster, "load"))
+        "the preferred leaders",
+        lambda: all(each.leader == each.replicas[0] for each in places(cluster, "load")),
     )
     assert Counter(each.leader for each in places(cluster, "load")) == {1: 2, 2: 2, 3: 2}
 
@@ -172,7 +173,9 @@ def test_one_node_with_data_grows_to_three(processes: Processes) -> None:
         first.restart()
         cluster.add()
         cluster.add()
-        processes.wait_for("three replicas", lambda: all(len(each.isrs) == 3 for each in places(cluster, "load")))
+        processes.wait_for(
+            "three replicas", lambda: all(len(each.isrs) == 3 for each in places(cluster, "load"))
+        )
         cluster.await_health()
         # The producer knows no other node until this one sends it there.
         first.stop()
@@ -181,7 +184,10 @@ def test_one_node_with_data_grows_to_three(processes: Processes) -> None:
 
 def test_health_names_what_is_down_behind_and_leaderless(cluster: Cluster) -> None:
     first, _, third = cluster.nodes
-    topics = [NewTopic("lone", 1, replica_assignment=[[3]]), NewTopic("safe", 1, replica_assignment=[[1, 2, 3]])]
+    topics = [
+        NewTopic("lone", 1, replica_assignment=[[3]]),
+        NewTopic("safe", 1, replica_assignment=[[1, 2, 3]]),
+    ]
     admin = Witness(cluster).admin
     for created in admin.create_topics(topics).values():
         created.result()
@@ -208,7 +214,9 @@ def test_replicas_are_spread_over_racks(processes: Processes) -> None:
         cluster.add({"broker.rack": rack})
     assert column(first, "rack") == {1: "a", 2: "a", 3: "b", 4: "b"}
     first.cli("topic", "create", "t", "-p", "8", "-r", "2")
-    assert {tuple(sorted(node > 2 for node in each.replicas)) for each in places(cluster, "t")} == {(False, True)}
+    assert {tuple(sorted(node > 2 for node in each.replicas)) for each in places(cluster, "t")} == {
+        (False, True)
+    }
     assert column(first, "replicas") == {1: 4, 2: 4, 3: 4, 4: 4}
 
 
@@ -237,7 +245,9 @@ def test_kafkas_tools_reassign_replicas_and_elect_leaders(processes: Processes) 
     (processes.folder / "plan.json").write_text(json.dumps(plan))
     kafka(f"{reassign} --execute")
     assert places(cluster, "t")[0].leader == 3
-    assert "Successfully completed" in kafka("leader-election @ --election-type preferred --all-topic-partitions")
+    assert "Successfully completed" in kafka(
+        "leader-election @ --election-type preferred --all-topic-partitions"
+    )
     assert places(cluster, "t")[0].leader == 2
     assert values(cluster, "t") == written
 
@@ -247,7 +257,9 @@ def test_a_deleted_key_stays_deleted_on_a_replica_that_missed_its_tombstone(proc
     cluster = Cluster(processes, settings=settings)
     witness, away = Witness(cluster), cluster.nodes[2]
     config = {"cleanup.policy": "compact", "segment.ms": "50", "delete.retention.ms": "0"}
-    topic = NewTopic("t", 1, replica_assignment=[[1, 3, 2]], config=config | {"min.cleanable.dirty.ratio": "0"})
+    topic = NewTopic(
+        "t", 1, replica_assignment=[[1, 3, 2]], config=config | {"min.cleanable.dirty.ratio": "0"}
+    )
     witness.admin.create_topics([topic])["t"].result()
     witness.write("t", [Record(key="gone", value="1"), Record(key="kept", value="1")])
     cluster.await_health()

@@ -30,9 +30,11 @@ SUMS = f"""{EVENTS} {topic("sums", "k INT, ms BIGINT, total BIGINT, kinds BIGINT
       WITH ('connector' = 'upsert-kafka', 'topic' = 'counts', 'key.format' = 'json', 'value.format' = 'json');
     {topic("peaks", "k INT, ms BIGINT, peak INT")}
     INSERT INTO sums SELECT k, MIN(ms), SUM(CAST(60 / v AS BIGINT)), COUNT(DISTINCT v)
-    FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(ts), INTERVAL '10' SECOND)) GROUP BY k, window_start, window_end;
+    FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(ts), INTERVAL '10' SECOND))
+    GROUP BY k, window_start, window_end;
     INSERT INTO peaks SELECT k, MIN(ms), MAX(v)
-    FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(ts), INTERVAL '10' SECOND)) GROUP BY k, window_start, window_end;
+    FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(ts), INTERVAL '10' SECOND))
+    GROUP BY k, window_start, window_end;
     INSERT INTO counts SELECT k, COUNT(*) FROM events GROUP BY k"""
 
 
@@ -163,7 +165,7 @@ def test_every_node_answers_alike(cluster: JobCluster) -> None:
         node.run("job", "resume", "sums")
         assert [status(each, "sums")["state"] for each in nodes] == ["running"] * 3
         assert "behind an exchange" in node.run("job", "explain", "sums")
-        with pytest.raises(RefusedError, match="sums.sql:1:1"):
+        with pytest.raises(RefusedError, match=r"sums\.sql:1:1"):
             node.deploy("sums", "WRONG")
     snapshot = nodes[0].ask("job", "snapshot", "sums")["snapshot"]
     nodes[1].run("job", "delete", "sums")
@@ -194,7 +196,8 @@ def test_schemas_that_are_registered_on_all_nodes_at_once_get_one_id_each(cluste
 
 def test_a_paused_owner_keeps_no_lock_in_postgres(cluster: JobCluster, database: Postgres) -> None:
     database.run("""CREATE TABLE copies (v int);
-        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NEW; END';
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_sleep(1); RETURN NEW; END';
         CREATE TRIGGER slow BEFORE INSERT ON copies FOR EACH ROW EXECUTE FUNCTION slow()""")
     cluster.run("topic", "create", "events", "-p", "3")
     copy = f"{topic('events', 'v INT')} {jdbc(database, 'copies', 'v INT')}"

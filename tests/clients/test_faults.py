@@ -18,7 +18,11 @@ from proxy import Proxy
 from volumes import Volume
 from witness import Record, Witness
 
-QUICK = {"log.cleaner.backoff.ms": 500, "checkpoint.interval.ms": 2000, "leader.imbalance.check.interval.seconds": 1}
+QUICK = {
+    "log.cleaner.backoff.ms": 500,
+    "checkpoint.interval.ms": 2000,
+    "leader.imbalance.check.interval.seconds": 1,
+}
 Mount = Callable[[Node], None]
 
 
@@ -154,7 +158,9 @@ def test_fault_04_damage_is_named_and_repaired(processes: Processes, policy: str
     witness.create("t", 1, {"cleanup.policy": policy, "max.compaction.lag.ms": "1"})
     for batch in range(20):
         witness.write("t", [Record(1, f"{batch % 15}-{number}", value="v" * 1000) for number in range(10)])
-    processes.wait_for("compaction", lambda: len(witness.read("t")) == {"delete": 200, "compact": 150}[policy])
+    processes.wait_for(
+        "compaction", lambda: len(witness.read("t")) == {"delete": 200, "compact": 150}[policy]
+    )
     written, leader = witness.read("t"), witness.admin.list_topics("t").topics["t"].partitions[0].leader
     # Replicas of a compacted log differ, so one must be whole.
     victims = cluster.nodes if policy == "delete" else [cluster.nodes[leader - 1]]
@@ -173,12 +179,19 @@ def test_fault_04_damage_is_named_and_repaired(processes: Processes, policy: str
         processes.stop(verify)
     cluster.restart()
     places = witness.admin.list_topics
-    processes.wait_for("the old leader", lambda: places("t", PATIENCE_S).topics["t"].partitions[0].leader == leader)
+    processes.wait_for(
+        "the old leader", lambda: places("t", PATIENCE_S).topics["t"].partitions[0].leader == leader
+    )
     assert witness.read("t") == written
-    log, cure = cluster.nodes[leader - 1].process.errors, {"delete": "are repaired", "compact": "copied anew"}[policy]
+    log, cure = (
+        cluster.nodes[leader - 1].process.errors,
+        {"delete": "are repaired", "compact": "copied anew"}[policy],
+    )
     processes.wait_for("the repair", lambda: cure in log.read_text())
     witness.write("t", [Record(1, "last")])
-    processes.wait_for("the old leader", lambda: places("t", PATIENCE_S).topics["t"].partitions[0].leader == leader)
+    processes.wait_for(
+        "the old leader", lambda: places("t", PATIENCE_S).topics["t"].partitions[0].leader == leader
+    )
     cluster.nodes[leader - 1].stop()
     assert "sound" in cluster.nodes[leader - 1].offline("verify").result().lower()
 
@@ -196,7 +209,9 @@ INSERT INTO sums SELECT MOD(id, 100), COUNT(*) FROM kept GROUP BY MOD(id, 100);
 def test_soak(processes: Processes) -> None:
     """The first node is never killed, so that a leak has time to show."""
     small = {"log.retention.check.interval.ms": 5000, "log.roll.ms": 30_000, "memory.bytes": 256 << 20}
-    cluster = Cluster(processes, settings={**small, "checkpoint.bytes": 32 << 20, "journal.file.bytes": 8 << 20})
+    cluster = Cluster(
+        processes, settings={**small, "checkpoint.bytes": 32 << 20, "journal.file.bytes": 8 << 20}
+    )
     samples, end = [], time.monotonic() + 60 * float(os.environ["SOAK_MINUTES"])
     with checked_load(cluster, value_bytes=1000, kept={"retention.ms": "120000"}) as load:
         (processes.folder / "sums.sql").write_text(JOB)
@@ -213,6 +228,7 @@ def test_soak(processes: Processes) -> None:
     third = len(samples) // 3
     for figure in range(3):
         middle, last = (
-            max(usage[figure] for sample in part for usage in sample) for part in [samples[third:-third], samples[-third:]]
+            max(usage[figure] for sample in part for usage in sample)
+            for part in [samples[third:-third], samples[-third:]]
         )
         assert last <= 1.15 * middle + 10

@@ -239,6 +239,6 @@ def test_s3_takes_small_and_large_files_and_gives_them_back(node: Node, processe
 
     archive("backup")
     node.run("job", "delete", "store", "load")
-    node.run("topic", "delete", *(each["name"] for each in node.ask("topic", "list")))
+    node.run("topic", "delete", *(each["topic"] for each in node.ask("topic", "list")))
     archive("restore")
     assert values(node, "loaded") == rows

@@ -23,7 +23,6 @@ SETTINGS = {
     "log.retention.ms": -1,
     "offsets.retention.minutes": 2**31 - 1,
     "journal.file.bytes": 65536,
-    "disk.reserve.bytes": 65536,
     "log.cleaner.backoff.ms": 100,
 }
 HALF = 50
@@ -48,7 +47,9 @@ def deploy(node: Node, name: str) -> None:
 
 
 def results(witness: Witness, job: str) -> tuple[list[Any], dict[str, str]]:
-    appended = sorted(tuple(json.loads(each.record.value).values()) for each in witness.read(f"{job}-appended"))
+    appended = sorted(
+        tuple(json.loads(each.record.value).values()) for each in witness.read(f"{job}-appended")
+    )
     latest = {each.record.key: each.record.value for each in witness.read(f"{job}-updated")}
     return appended, {key: value for key, value in latest.items() if value}
 
@@ -58,7 +59,9 @@ def apart(node: Node) -> None:
     node.peer = node.peer.replace("127.0.0.1", "127.0.0.77")
 
 
-@pytest.mark.skipif("WRITE_FIXTURE" not in os.environ, reason="it adds a fixture when WRITE_FIXTURE names one")
+@pytest.mark.skipif(
+    "WRITE_FIXTURE" not in os.environ, reason="it adds a fixture when WRITE_FIXTURE names one"
+)
 def test_write_a_fixture(processes: Processes) -> None:
     name, size = os.environ["WRITE_FIXTURE"].split(":")
     cluster = Cluster(processes, int(size), SETTINGS, apart)
@@ -66,12 +69,27 @@ def test_write_a_fixture(processes: Processes) -> None:
     witness.create("events", 1)
     witness.create("table", 1, {"cleanup.policy": "compact", "max.compaction.lag.ms": "1"})
     witness.create("pending", 2)
-    for key, value in ["a1", "b1", "b2", "c1", "b3"]:
+    for key, value in zip("abbcb", "11213", strict=True):
         witness.write("table", [Record(1, key, value=value)])
     processes.wait_for("compaction", lambda: len(witness.read("table")) == 3)
     deploy(node, "old")
     tally = str(installs.rust_module("tally"))
-    node.cli("transform", "deploy", "--file", tally, "--name", "tally", "-i", "events", "-o", "tallies", "-o", "fired", "--from-offset", "+0")
+    node.cli(
+        "transform",
+        "deploy",
+        "--file",
+        tally,
+        "--name",
+        "tally",
+        "-i",
+        "events",
+        "-o",
+        "tallies",
+        "-o",
+        "fired",
+        "--from-offset",
+        "+0",
+    )
     feed(witness, range(HALF - 10))
     await_read(cluster, "old", HALF - 10)
     # All so far is in a checkpoint, and what follows is in the journal.
@@ -88,6 +106,7 @@ def test_write_a_fixture(processes: Processes) -> None:
         each.pause()
     with tarfile.open(FIXTURES / f"{name}.tar.xz", "x:xz") as archive:
         for each in cluster.nodes:
+            (each.folder / "journal/reserve").unlink(missing_ok=True)
             for part in ["manifest", "journal", "logs"]:
                 archive.add(each.folder / part, f"{each.folder.name}/{part}")
 
@@ -106,7 +125,11 @@ def test_a_fixture_opens_and_carries_on(processes: Processes, fixture: Path) -> 
             cluster.add()
     cluster.await_health()
     witness, node = Witness(cluster), cluster.nodes[0]
-    assert [(each.offset, each.record.value) for each in witness.read("table")] == [(0, "1"), (3, "1"), (4, "3")]
+    assert [(each.offset, each.record.value) for each in witness.read("table")] == [
+        (0, "1"),
+        (3, "1"),
+        (4, "3"),
+    ]
     assert witness.committed("group", "events") == {0: 7}
     assert "undecided" in [each.record.value for each in witness.read("pending", "read_uncommitted")]
     Producer({**witness.settings, "transactional.id": "open"}).init_transactions(PATIENCE_S)

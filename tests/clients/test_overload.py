@@ -30,7 +30,9 @@ class Siege:
 
     def connect(self, address: str = "", source: str = "127.0.0.1") -> socket.socket:
         port = int((address or self.node.address).split(":")[1])
-        return self.stack.enter_context(socket.create_connection(("127.0.0.1", port), PATIENCE_S, (source, 0)))
+        return self.stack.enter_context(
+            socket.create_connection(("127.0.0.1", port), PATIENCE_S, (source, 0))
+        )
 
     def check(self) -> None:
         """New clients can write and read large records, and the node has never outgrown its budget."""
@@ -83,7 +85,9 @@ def test_fault_19_clients_that_never_read(siege: Siege) -> None:
         body = struct.pack(">iiiib", -1, 0, 0, 50 << 20, 0) + TOPIC + struct.pack(">iqi", 0, number, 50 << 20)
         siege.connect().sendall(frame(1, 4, body) * 20)
     siege.check()
-    siege.cluster.processes.wait_for("some to be closed", lambda: "does not read" in siege.node.process.errors.read_text())
+    siege.cluster.processes.wait_for(
+        "some to be closed", lambda: "does not read" in siege.node.process.errors.read_text()
+    )
     siege.check()
 
 
@@ -96,7 +100,9 @@ def test_fault_19_compression_bombs(siege: Siege) -> None:
         bomber.sendall(request)
     siege.check()
     message_too_large = 10
-    assert {struct.unpack_from(">h", each.recv(1000), 8 + len(TOPIC) + 4) for each in bombers} == {(message_too_large,)}
+    assert {struct.unpack_from(">h", each.recv(1000), 8 + len(TOPIC) + 4) for each in bombers} == {
+        (message_too_large,)
+    }
     siege.check()
 
 

@@ -6,7 +6,6 @@ import signal
 
 import pytest
 
-import installs
 from brokers import Broker
 from tools import Tools
 from witness import Record, Witness
