@@ -57,7 +57,7 @@ impl Roster {
 impl Replica {
     /// Takes the next step towards `aim`, if this replica leads and one is possible. Returns whether the group
     /// has arrived and every live replica knows it, so that those that have left may be deleted.
-    pub fn approach(&mut self, aim: &Roster, context: &Context) -> bool {
+    pub fn approach(&mut self, aim: &Roster, context: &mut Context) -> bool {
         let present = self.roster();
         if self.serving_epoch().is_none()
             || self.node.raft.has_pending_conf()

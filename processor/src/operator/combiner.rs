@@ -30,8 +30,10 @@ pub(super) trait Partials: Send {
     fn are_due(&self, watermark: i64) -> bool;
 
     /// Gives up each group, as its key and what the receiving operator is to read.
-    fn drain(&mut self, take: &mut dyn FnMut(&[u8], &[u8]) -> Result<(), Fault>) -> Result<(), Fault>;
+    fn drain(&mut self, take: &mut TakeGroup) -> Result<(), Fault>;
 }
+
+pub(super) type TakeGroup<'a> = dyn FnMut(&[u8], &[u8]) -> Result<(), Fault> + 'a;
 
 pub(super) struct Combiner {
     table: Box<dyn Partials>,

@@ -33,6 +33,7 @@ struct Waiting {
 }
 
 /// A parcel's cargo, not yet looked at.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Sealed {
     Plain(Cargo),
     Packed(Bytes),

@@ -60,11 +60,14 @@ pub(crate) struct Assignment {
     pub(crate) given: Option<Fetched>,
 }
 
+/// What a fetch showed and the partition's new watermark, or why there was no fetch.
+type Reading = Result<(Sighting, i64), String>;
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Reply {
     pub(super) worker: usize,
-    /// By rank: what the fetch showed and the partition's new watermark, or why there was no fetch.
-    pub(super) read: Vec<(usize, Result<(Sighting, i64), String>)>,
+    /// By rank.
+    pub(super) read: Vec<(usize, Reading)>,
     /// Since the last reply.
     pub(super) counts: Counts,
     pub(super) rows_received: u64,

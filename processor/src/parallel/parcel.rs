@@ -34,6 +34,7 @@ pub(crate) struct Address {
     pub(super) sender: usize,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(crate) enum Cargo {
     Rows(Consignment),
     /// Groups of an aggregate, to be merged into the receiver's.

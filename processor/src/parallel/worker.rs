@@ -19,10 +19,13 @@ use crate::operator::{Graph, Rejection, Rejects};
 use crate::output::{Appended, Destination, Outgoing, Output};
 use crate::state::{Budget, Snapshot};
 
+/// An assignment, with its records or why there are none.
+type Taken = (Assignment, Result<Fetched, String>);
+
 /// What a worker gets from the place where it runs.
 pub(crate) trait Site {
-    /// An assignment that no other worker has taken, with its records or why there are none.
-    fn next_assignment(&mut self) -> Result<Option<(Assignment, Result<Fetched, String>)>, Fault>;
+    /// An assignment that no other worker has taken.
+    fn next_assignment(&mut self) -> Result<Option<Taken>, Fault>;
 
     /// The parcel must be in that worker's inbox before this one's reply reaches the lead.
     fn deliver(&mut self, worker: usize, address: Address, cargo: Cargo) -> Result<(), Fault>;

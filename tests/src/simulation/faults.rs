@@ -32,7 +32,7 @@ pub enum Fault {
     Pause,
     /// Long enough for tombstones and markers to be dropped meanwhile.
     Absence,
-    /// Of one node or one pair, in one direction or both.
+    /// Of one node or one pair, in one direction or both. The others may notice long before it does.
     Partition,
     /// Connections between nodes break, and their frames are garbled.
     BadWires,
@@ -149,6 +149,9 @@ impl World {
                 count();
                 let cut = self.partition(node, chance(0.5), chance(0.3));
                 wires(|wires| wires.cut.extend(&cut));
+                if chance(0.5) {
+                    wires(|wires| wires.abandon(node));
+                }
                 sleep_ms(duration_ms).await;
                 return wires(|wires| wires.cut.retain(|pair| !cut.contains(pair)));
             }

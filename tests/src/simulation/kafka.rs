@@ -22,6 +22,8 @@ use super::executor::{self, Owner, chance, draw, draw_scale, sleep_ms, sleep_us,
 use super::world::World;
 
 const TIMEOUT_MS: u64 = 1500;
+/// The longest that a request is under way.
+pub const LATE_MS_MAX: u64 = 4500;
 /// Stands for every way of getting no answer.
 pub const NO_ANSWER: ErrorCode = ErrorCode::NetworkException;
 
@@ -113,7 +115,7 @@ impl Kafka {
         executor::spawn(Owner::default(), async move {
             if is_bad && chance(0.03) {
                 world.count("a request came late");
-                sleep_ms(TIMEOUT_MS + draw_scale(1, 3000)).await;
+                sleep_ms(TIMEOUT_MS + draw_scale(1, LATE_MS_MAX - TIMEOUT_MS - 100)).await;
             }
             sleep_us(draw_scale(20, delay_us_max)).await;
             for (request, sender) in requests.into_iter().zip(senders) {
@@ -138,9 +140,9 @@ impl Kafka {
         all
     }
 
-    /// A client stays with a node until that refuses, so one that has been deposed is still asked.
+    /// A client mostly stays with a node until that refuses, so one that has been deposed is still asked.
     async fn route(&mut self, target: &Target) -> usize {
-        if let Some(node) = self.routes.get(target) {
+        if let Some(node) = self.routes.get(target).filter(|_| chance(0.9)) {
             return *node;
         }
         let any = draw(0..self.world.plan.nodes);
@@ -157,7 +159,8 @@ impl Kafka {
             }
         };
         let node = found.and_then(|id| usize::try_from(id.0).ok()).unwrap_or(any);
-        *self.routes.entry(target.clone()).or_insert(node)
+        self.routes.insert(target.clone(), node);
+        node
     }
 
     pub async fn metadata(&self, topic: &str) -> Option<MetadataResponseTopic> {

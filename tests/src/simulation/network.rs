@@ -71,6 +71,16 @@ impl Wires {
         }
     }
 
+    /// The other nodes find their connections to this one closed, and it does not.
+    pub fn abandon(&mut self, node: usize) {
+        let theirs = Vec::from_iter(
+            self.ends.iter().filter(|(_, end)| end.node == node).map(|(link, _)| LinkId(link.0 ^ 1)),
+        );
+        for link in theirs {
+            self.ends.remove(&link).into_iter().for_each(|end| end.door.hear(link, News::Closed));
+        }
+    }
+
     fn open(&mut self, link: LinkId, (from, to): (usize, usize), door: Door) {
         let (sent, mut queue) = mpsc::unbounded_channel::<(u64, Option<Bytes>)>();
         self.ends.insert(link, End { node: from, door, sent });

@@ -4,12 +4,16 @@ use std::rc::Rc;
 
 use logmill_protocol::messages::ElectLeadersRequest;
 
+use super::Fault;
 use super::executor::sleep_ms;
-use super::kafka::{Kafka, Place, Target};
+use super::kafka::{Kafka, LATE_MS_MAX, Place, Target};
 use super::world::World;
 
 impl World {
     pub async fn judge(self: &Rc<Self>) -> Option<()> {
+        if self.plan.faults.contains(&Fault::BadClientWires) {
+            sleep_ms(LATE_MS_MAX).await;
+        }
         self.in_time("a healthy cluster", self.until(Self::is_healthy)).await?;
         let places = self.places.borrow().clone();
         self.in_time("the end of every transaction", Kafka::new(self).await_stability(&places)).await?;

@@ -14,7 +14,9 @@ use crate::history::Event;
 
 /// How long anything may take once the faults have stopped.
 const PATIENCE_MS: u64 = 90_000;
-const TOPICS: [(&str, i32, &[(&str, &str)]); 3] = [
+type Pairs = &'static [(&'static str, &'static str)];
+
+const TOPICS: [(&str, i32, Pairs); 3] = [
     ("kept", 2, &[]),
     ("table", 1, &[("cleanup.policy", "compact"), ("min.cleanable.dirty.ratio", "0.1")]),
     ("brief", 1, &[("retention.ms", "1500")]),

@@ -10,7 +10,7 @@ use super::{GroupAggregate, OPEN_BYTES_MAX, OPEN_PART_BYTES};
 use crate::encoding::Columns;
 use crate::fault::Fault;
 use crate::operator::aggregate::{Aggregator, Totals};
-use crate::operator::combiner::Partials;
+use crate::operator::combiner::{Partials, TakeGroup};
 use crate::operator::{Change, Context, FINAL_WATERMARK, Operator, Rows};
 use crate::state::wire::{Reader, put_bytes};
 
@@ -63,7 +63,7 @@ impl Partials for Unsent {
         watermark == FINAL_WATERMARK && !self.groups.is_empty()
     }
 
-    fn drain(&mut self, take: &mut dyn FnMut(&[u8], &[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn drain(&mut self, take: &mut TakeGroup) -> Result<(), Fault> {
         let (mut entry, mut saved) = (Vec::new(), Vec::new());
         self.bytes = 0;
         self.groups.drain().try_for_each(|(key, totals)| {

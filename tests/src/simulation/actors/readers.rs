@@ -168,8 +168,6 @@ impl Kafka {
 
     pub async fn read_finally(&mut self, place: &Place) {
         while self.note_end(place, false).await.is_err() {}
-        // A request that came late may have opened a transaction since the last look.
-        self.await_stability(std::slice::from_ref(place)).await;
         let (from, records) = self.read_all(place, numbered).await;
         self.world.note(Event::Read(Read {
             partition: place.to_string(),

@@ -6,7 +6,7 @@ use super::Columnar;
 use super::closing::merge;
 use super::stored::{read, write};
 use crate::fault::Fault;
-use crate::operator::combiner::Partials;
+use crate::operator::combiner::{Partials, TakeGroup};
 use crate::operator::{Context, Operator, Rows};
 use crate::state::wire::{Reader, put_bytes};
 
@@ -23,7 +23,7 @@ impl Partials for Columnar {
         self.next_due_ms().is_some_and(|due_ms| due_ms <= watermark)
     }
 
-    fn drain(&mut self, take: &mut dyn FnMut(&[u8], &[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn drain(&mut self, take: &mut TakeGroup) -> Result<(), Fault> {
         let mut scratch = Default::default();
         while let Some((slice, _)) = self.slices.take_changed() {
             let (groups, mut entry) = (self.slices.remove(slice), self.name_of(slice));
