@@ -1,7 +1,7 @@
 //! Repairs damaged segments from other replicas.
 //!
 //! The others are asked in turn for the batches that belong in the damaged place. Where compaction has been, no two
-//! replicas need be alike, so there this one takes a whole new copy, if the others can do without it meanwhile.
+//! replicas need be alike, so there this one stops leading, and takes a whole new copy if it can be spared.
 
 use std::collections::BTreeMap;
 
@@ -73,22 +73,24 @@ impl Shard {
         let in_sync = self.catalog.place(id, |place| place.in_sync.clone()).unwrap_or_default();
         let is_spare =
             voters.len() >= 3 && voters.iter().all(|id| id.member() == own || in_sync.contains(&id.member()));
-        if !is_compacted || !is_spare || replica.is_hollow() {
+        if !is_compacted || voters.len() == 1 || replica.is_hollow() {
             return false;
         }
         let topic = slot.partition.topic.clone();
         let goes_on = self.with_replica(GroupId::Partition(id), |replica, context| {
             if replica.leading_epoch().is_some() {
-                return replica.hand_over(&voters, context);
+                // Even if it cannot be spared: another can serve, and can give a copy to one that is behind.
+                replica.hand_over(&voters, context);
+                return true;
             }
-            if replica.distrust() {
+            if is_spare && replica.distrust() {
                 tracing::warn!(
                     "partition {} of {} is damaged here, and is copied anew",
                     id.index,
                     topic.name
                 );
             }
-            !replica.is_hollow()
+            is_spare && !replica.is_hollow()
         });
         goes_on == Some(true)
     }

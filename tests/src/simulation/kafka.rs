@@ -72,6 +72,10 @@ impl Kafka {
         executor::pick(&self.world.places.borrow())
     }
 
+    pub fn aim(&mut self, target: Target, node: usize) {
+        self.routes.insert(target, node);
+    }
+
     /// One try. `open` finds the error in an answer, after which the target is looked for anew.
     pub async fn call<R: Request + 'static, T>(
         &mut self,

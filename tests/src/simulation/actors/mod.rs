@@ -23,6 +23,8 @@ pub enum Actor {
     Reader,
     /// Asks for the ends of partitions, and for groups' offsets.
     Watcher,
+    /// Writes through a new client each time, and then asks every node for the partition's end.
+    Doubter,
     Committer,
     /// Deletes a topic and creates it again.
     Recreator,
@@ -31,9 +33,20 @@ pub enum Actor {
 }
 
 impl Actor {
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 10] = {
         use Actor::*;
-        [Plain, Idempotent, Transactions, OldTransactions, Reader, Watcher, Committer, Recreator, Job]
+        [
+            Plain,
+            Idempotent,
+            Transactions,
+            OldTransactions,
+            Reader,
+            Watcher,
+            Doubter,
+            Committer,
+            Recreator,
+            Job,
+        ]
     };
 
     pub(super) async fn act(self, mut kafka: Kafka) {
@@ -50,6 +63,7 @@ impl Actor {
             Self::OldTransactions => kafka.transact(false, false).await,
             Self::Reader => kafka.read_along().await,
             Self::Watcher => kafka.watch().await,
+            Self::Doubter => kafka.doubt().await,
             Self::Committer => kafka.commit_along().await,
             Self::Recreator => kafka.recreate().await,
             Self::Job => kafka.run_job().await,

@@ -11,7 +11,7 @@ use logmill_protocol::{ErrorCode, wire_text};
 
 use super::groups::GROUPS;
 use crate::history::{Event, Read};
-use crate::simulation::executor::{chance, draw, now_us, pick, sleep_ms};
+use crate::simulation::executor::{self, Owner, chance, draw, now_us, pick, sleep_ms};
 use crate::simulation::kafka::{Kafka, Place, Target, outcome};
 
 const EARLIEST: i64 = -2;
@@ -91,6 +91,26 @@ impl Kafka {
         while self.goes_on().await {
             let _ = self.note_end(&self.any_place(), chance(0.5)).await;
             self.note_position(pick(&GROUPS)).await;
+        }
+    }
+
+    /// A write that hangs at an old leader holds up no later one, so some reach the new leader before the old knows.
+    pub(super) async fn doubt(&mut self) {
+        let mut rounds = Vec::new();
+        while self.goes_on().await {
+            let (mut kafka, place) = (Self::new(&self.world), self.any_place());
+            rounds.push(executor::start(Owner::default(), async move {
+                if kafka.write_once(&place).await {
+                    for node in 0..kafka.world.plan.nodes {
+                        kafka.aim(Target::Leader(place.clone()), node);
+                        let _ = kafka.note_end(&place, false).await;
+                    }
+                }
+            }));
+            sleep_ms(40).await;
+        }
+        for round in rounds {
+            drop(round.await);
         }
     }
 
