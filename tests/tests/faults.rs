@@ -1,30 +1,34 @@
 //! The simulator's quick seeds, and a test for each fault that it can bring about. `docs/guarantees.md` lists them.
 
-use std::collections::BTreeMap;
-
 use logmill_tests::simulation::Fault::*;
 use logmill_tests::simulation::{Fault, Plan, describe, simulate};
 
-/// No seed may fail, and between them they must have met each of `expected`.
-fn hold(plans: impl IntoIterator<Item = Plan>, expected: &[&str]) {
-    let mut counts = BTreeMap::new();
-    for plan in plans {
+/// Any change of the code changes a seed's history, so a test takes further seeds until it has met what it is for.
+const SEEDS_MAX: usize = 30;
+
+/// No seed may fail, and between them they must meet each of `expected`.
+fn hold(plans: impl Iterator<Item = Plan>, seeds_min: usize, expected: &[&str]) {
+    let mut missing = expected.to_vec();
+    for (plan, done) in plans.zip(1..=SEEDS_MAX) {
         let report = simulate(&plan);
         assert!(report.complaints.is_empty(), "{}", describe(&plan, &report));
-        counts.extend(report.counts);
+        missing.retain(|what| !report.counts.contains_key(*what));
+        if missing.is_empty() && done >= seeds_min {
+            return;
+        }
     }
-    let missing = Vec::from_iter(expected.iter().filter(|what| !counts.contains_key(**what)));
-    assert!(missing.is_empty(), "these seeds never meet {missing:?}, but only {counts:?}");
+    panic!("{SEEDS_MAX} seeds never meet {missing:?}");
 }
 
-/// A seed for each size of cluster, from `first` on.
+/// At least a seed for each size of cluster, from `first` on.
 fn survive(first: u64, sizes: &[usize], faults: &[Fault], expected: &[&str]) {
-    hold(sizes.iter().zip(first..).map(|(nodes, seed)| Plan::of(seed, Some(*nodes), faults)), expected);
+    let plans = sizes.iter().cycle().zip(first..).map(|(nodes, seed)| Plan::of(seed, Some(*nodes), faults));
+    hold(plans, sizes.len(), expected);
 }
 
 #[test]
 fn quick_seeds_pass() {
-    hold((0..20).map(|seed| Plan::of(seed, None, &[])), &["a write was Ok", "the job's output was right"]);
+    hold((0..).map(|seed| Plan::of(seed, None, &[])), 20, &["a write was Ok", "the job's output was right"]);
 }
 
 #[test]
