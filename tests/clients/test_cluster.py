@@ -27,20 +27,20 @@ class Load:
         self.cluster, self.topic = cluster, topic
         self.sent, self.acknowledged, self.errors = 0, 0, list[KafkaError]()
         self.stop = threading.Event()
+        settings = {"enable.idempotence": True, "linger.ms": 0, "reconnect.backoff.max.ms": 200}
+        self.producer = Producer({"bootstrap.servers": cluster.address, "log_level": 2, **settings})
 
     def run(self) -> None:
         def note(error: KafkaError | None, _: object) -> None:
             self.errors += [error] if error else []
             self.acknowledged += 1
 
-        settings = {"enable.idempotence": True, "linger.ms": 0, "reconnect.backoff.max.ms": 200}
-        producer = Producer({"bootstrap.servers": self.cluster.address, "log_level": 2, **settings})
         while not self.stop.wait(0.02):
             for partition in range(PARTITIONS):
-                producer.produce(self.topic, b"%d" % self.sent, partition=partition, on_delivery=note)
+                self.producer.produce(self.topic, b"%d" % self.sent, partition=partition, on_delivery=note)
             self.sent += 1
-            producer.poll(0)
-        assert producer.flush(PATIENCE_S) == 0
+            self.producer.poll(0)
+        assert self.producer.flush(PATIENCE_S) == 0
 
     def await_progress(self) -> None:
         goal = (self.sent + 10) * PARTITIONS
@@ -166,7 +166,7 @@ def test_each_disk_is_lost_in_turn_and_nothing_else(cluster: Cluster) -> None:
 def test_one_node_with_data_grows_to_three(processes: Processes) -> None:
     cluster = Cluster(processes, size=1)
     (first,) = cluster.nodes
-    with under_load(cluster):
+    with under_load(cluster) as load:
         Witness(cluster).commit("group", "load", {0: 7})
         first.stop()
         first.seeds = cluster.seeds
@@ -177,7 +177,8 @@ def test_one_node_with_data_grows_to_three(processes: Processes) -> None:
             "three replicas", lambda: all(len(each.isrs) == 3 for each in places(cluster, "load"))
         )
         cluster.await_health()
-        # The producer knows no other node until this one sends it there.
+        # Until it asks, the producer knows no other node.
+        assert len(load.producer.list_topics(timeout=PATIENCE_S).brokers) == 3
         first.stop()
     assert Witness(cluster).committed("group", "load") == {0: 7}
 

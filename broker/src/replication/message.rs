@@ -43,13 +43,17 @@ pub(super) enum Said {
         commit: u64,
         round: u64,
     },
+    /// `commit` is an index and its term. Without it, a learner with the longest log might never hear that it has
+    /// become a voter, and would neither stand nor let another win.
     Ask {
         is_trial: bool,
         last: (u64, u64),
+        commit: (u64, u64),
     },
     Vote {
         is_trial: bool,
         is_granted: bool,
+        commit: (u64, u64),
     },
     TakeOver,
     /// The leader's log starts after this index and term, and the receiver seems to end before.
@@ -72,7 +76,9 @@ impl Envelope {
     }
 
     pub(super) fn from_raft(group: GroupId, mut message: Message, floor: u64) -> Self {
-        let Message { index, log_term, commit, reject, reject_hint, .. } = message;
+        let Message { index, log_term, commit, commit_term, reject, reject_hint, .. } = message;
+        let ask = |is_trial| Said::Ask { is_trial, last: (index, log_term), commit: (commit, commit_term) };
+        let vote = |is_trial| Said::Vote { is_trial, is_granted: !reject, commit: (commit, commit_term) };
         let round = message.context[..].try_into().map_or(0, u64::from_le_bytes);
         let said = match message.msg_type {
             MessageType::MsgAppend => {
@@ -84,10 +90,10 @@ impl Envelope {
             }
             MessageType::MsgHeartbeat => Said::Heartbeat { commit, floor, round },
             MessageType::MsgHeartbeatResponse => Said::Heard { commit, round },
-            MessageType::MsgRequestPreVote => Said::Ask { is_trial: true, last: (index, log_term) },
-            MessageType::MsgRequestVote => Said::Ask { is_trial: false, last: (index, log_term) },
-            MessageType::MsgRequestPreVoteResponse => Said::Vote { is_trial: true, is_granted: !reject },
-            MessageType::MsgRequestVoteResponse => Said::Vote { is_trial: false, is_granted: !reject },
+            MessageType::MsgRequestPreVote => ask(true),
+            MessageType::MsgRequestVote => ask(false),
+            MessageType::MsgRequestPreVoteResponse => vote(true),
+            MessageType::MsgRequestVoteResponse => vote(false),
             MessageType::MsgTimeoutNow => Said::TakeOver,
             other => unreachable!("no replica makes `raft` send {other:?}"),
         };
@@ -119,11 +125,13 @@ impl Envelope {
                 (message.commit, message.context) = (commit, context(round));
                 MessageType::MsgHeartbeatResponse
             }
-            Said::Ask { is_trial, last } => {
+            Said::Ask { is_trial, last, commit } => {
+                (message.commit, message.commit_term) = commit;
                 (message.index, message.log_term) = last;
                 if is_trial { MessageType::MsgRequestPreVote } else { MessageType::MsgRequestVote }
             }
-            Said::Vote { is_trial, is_granted } => {
+            Said::Vote { is_trial, is_granted, commit } => {
+                (message.commit, message.commit_term) = commit;
                 message.reject = !is_granted;
                 if is_trial {
                     MessageType::MsgRequestPreVoteResponse
@@ -156,8 +164,8 @@ mod tests {
             (Said::Appended { index: 4, commit: 2, refusal: Some((3, 1)) }, &[1, 4, 2, 1, 3, 1]),
             (Said::Heartbeat { commit: 2, floor: 1, round: 5 }, &[2, 2, 1, 5]),
             (Said::Heard { commit: 2, round: 5 }, &[3, 2, 5]),
-            (Said::Ask { is_trial: true, last: (4, 3) }, &[4, 1, 4, 3]),
-            (Said::Vote { is_trial: false, is_granted: true }, &[5, 0, 1]),
+            (Said::Ask { is_trial: true, last: (4, 3), commit: (2, 1) }, &[4, 1, 4, 3, 2, 1]),
+            (Said::Vote { is_trial: false, is_granted: false, commit: (2, 1) }, &[5, 0, 0, 2, 1]),
             (Said::TakeOver, &[6]),
             (Said::Behind { base: (4, 3) }, &[7, 4, 3]),
             (Said::Resigned, &[8]),

@@ -340,7 +340,11 @@ impl Replica {
             let envelope = Envelope::from_raft(self.group, message, floor);
             if is_sure { self.send_as_leader(envelope, context) } else { self.promise(envelope, context) }
         }
-        for message in ready.take_persisted_messages() {
+        for mut message in ready.take_persisted_messages() {
+            // A leader can give a hollow voter a copy only if it knows of all that the voter has applied.
+            if message.msg_type == MessageType::MsgRequestPreVoteResponse {
+                (message.commit, message.commit_term) = self.node.raft.raft_log.commit_info();
+            }
             // Without an answer to its heartbeats, a leader sends no entries.
             if !(self.is_hollow() && message.msg_type == MessageType::MsgHeartbeatResponse) {
                 self.promise(Envelope::from_raft(self.group, message, floor), context);

@@ -71,7 +71,7 @@ impl Shard {
         if let Some(charter) = &mut self.joining.identity.charter {
             charter.cluster_id = self.catalog.cluster_uuid();
         }
-        self.joining.is_stirred = true;
+        self.notice_members();
         self.tend_leadership();
     }
 
@@ -80,6 +80,9 @@ impl Shard {
         if self.has_left() && self.is_recovered() {
             self.stage = Stage::Stopping;
         }
+        // A node that was let in before this one knew better would otherwise wait for ever.
+        let waiting = self.peers.up().filter(|(_, beat)| !beat.is_ready).map(|(hello, _)| hello.member.id);
+        Vec::from_iter(waiting).into_iter().for_each(|id| self.greet(id));
     }
 
     /// Refuses a node that cannot be a member, and takes the charter of one that is.

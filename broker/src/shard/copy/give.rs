@@ -54,7 +54,7 @@ impl Shard {
         self.peers.send(to, answer(Some(piece)));
     }
 
-    /// With the offset to read from. `None` if the copier has more than this replica.
+    /// With the offset to read from. `None` if the copier has applied more than this replica.
     fn begin_piece(&mut self, id: PartitionId, pull: Pull) -> Option<(Piece, Offset)> {
         let end = self.slots[&id].partition.state.end;
         let segments = || self.storage.log(id).into_iter().flat_map(|log| log.segments());
@@ -71,12 +71,14 @@ impl Shard {
             Some(own_end) => own_end >= clean_end,
             None => pull.basis == Some(basis) || (clean_end == Offset(0) && !is_compacted),
         };
-        let restart = (pull.log_end < first || !follows_on || pull.is_damaged).then_some(first);
+        // It may have copied more from an earlier leader than this one can commit without it.
+        let is_outside = pull.log_end < first || pull.log_end > end;
+        let restart = (is_outside || !follows_on || pull.is_damaged).then_some(first);
         if is_compacted {
             self.compactor.pause(id, self.now.steady_ms + COMPACTION_PAUSE_MS);
         }
         let piece = Piece { restart, basis: Some(basis), runs: Vec::new(), end: None };
-        (pull.log_end <= end).then_some((piece, restart.unwrap_or(pull.log_end)))
+        pull.own_end.is_none_or(|own_end| own_end <= end).then_some((piece, restart.unwrap_or(pull.log_end)))
     }
 
     /// Says whether the piece reaches the log's end. An error is the read to make instead.
