@@ -86,3 +86,19 @@ impl Producer {
         Self { id: ProducerId(id), epoch: ProducerEpoch(epoch) }
     }
 }
+
+impl TopicId {
+    const LINEAGE_BYTES: usize = 10;
+
+    /// What a topic that is restored from a backup has in common with its original.
+    pub fn lineage(&self) -> &[u8] {
+        &self.0.as_bytes()[..Self::LINEAGE_BYTES]
+    }
+
+    /// An id of the same lineage. No cluster may see one id twice, since its files and replicas outlive a topic.
+    pub fn descendant(self, random: uuid::Uuid) -> Self {
+        let mut bytes = random.into_bytes();
+        bytes[..Self::LINEAGE_BYTES].copy_from_slice(self.lineage());
+        Self(uuid::Uuid::from_bytes(bytes))
+    }
+}

@@ -106,6 +106,10 @@ def test_offsets_and_settings_stay_and_open_transactions_are_left_out(
     assert [each.offset for each in new.read("t")] == [2, 3, 4, 6]
     assert (new.committed("group", "t"), new.partitions("empty")) == ({0: 4}, [0, 1])
     assert new.setting("t", "message.timestamp.type") == "LogAppendTime"
+    # A stop takes a checkpoint, which removes the files of the topic that was deleted.
+    for each in restored.nodes:
+        each.stop()
+        each.restart()
     for each in restored.nodes:
         each.kill()
     restored.restart()

@@ -30,7 +30,7 @@ pub struct Cut {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicCut {
     pub name: String,
-    /// It is kept, since jobs know their topics by it.
+    /// Its lineage is kept, since jobs know their topics by it.
     pub id: TopicId,
     pub replicas: Option<u16>,
     pub settings: Overrides,

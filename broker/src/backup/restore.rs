@@ -45,7 +45,7 @@ impl Client {
             let layout = Layout::Counted { partitions, replicas };
             block_on(controller::create_topic_as(
                 node,
-                (&topic.name, topic.id),
+                (&topic.name, topic.id.descendant(node.random_uuid())),
                 layout,
                 topic.settings.clone(),
             ))?;
@@ -62,8 +62,7 @@ impl Client {
     ) -> Result<(), Refusal> {
         let invalid =
             |cause: &dyn std::fmt::Display| Refusal::new(ErrorCode::InvalidRecord, cause.to_string());
-        let topic = self.node.catalog.topic_by_id(partition.topic).filter(|topic| !topic.is_internal());
-        topic.ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        let partition = self.restored(partition)?;
         if offsets.start < Offset(0)
             || offsets.end < offsets.start
             || offsets.end.0 - offsets.start.0 > EMPTY_BATCHES_MAX << 31
@@ -107,13 +106,21 @@ impl Client {
         })
     }
 
+    /// The partition that stands here for one of the cut.
+    fn restored(&self, original: PartitionId) -> Result<PartitionId, ErrorCode> {
+        let topics = self.node.catalog.topics();
+        let found =
+            topics.iter().find(|each| each.id.lineage() == original.topic.lineage() && !each.is_internal());
+        Ok(PartitionId { topic: found.ok_or(ErrorCode::UnknownTopicOrPartition)?.id, ..original })
+    }
+
     /// The jobs come last, since they start at once.
     pub fn finish_restore(&self, cut: &Cut) -> Result<(), Refusal> {
         for topic in &cut.topics {
             for (partition, index) in
                 topic.partitions.iter().zip(0..).filter(|(each, _)| each.start > Offset(0))
             {
-                self.trim(PartitionId { topic: topic.id, index }, partition.start)?;
+                self.trim(self.restored(PartitionId { topic: topic.id, index })?, partition.start)?;
             }
         }
         let mut groups = BTreeMap::<_, Vec<_>>::new();

@@ -24,7 +24,7 @@ impl Source {
     pub(crate) fn place(&mut self, client: &Client, notices: &mut Vec<String>) -> Result<(), Fault> {
         let topic = self.find_topic(client)?;
         let is_new = self.partitions.all.is_empty();
-        if std::mem::replace(&mut self.topic, topic.id) != topic.id {
+        if std::mem::replace(&mut self.topic, topic.id).lineage() != topic.id.lineage() {
             let startup = if is_new { &self.reader.plan.startup } else { &Startup::Earliest };
             self.partitions.all =
                 starts(client, &topic, startup)?.into_iter().map(Partition::unread).collect();
@@ -82,18 +82,25 @@ impl Source {
             .ok_or_else(|| Fault::Fatal(format!("table {table} reads topic {topic}, which does not exist")))
     }
 
+    /// A topic that has come from a backup has a new id, and its old offsets.
+    pub(crate) fn follow_restore(&mut self, client: &Client) {
+        let found = self.find_topic(client).ok().filter(|topic| topic.id.lineage() == self.topic.lineage());
+        self.topic = found.map_or(self.topic, |topic| topic.id);
+    }
+
     /// Takes up added partitions, and fails if the topic is no longer the one that the offsets belong to.
     pub(crate) fn follow_topic(&mut self, client: &Client) -> Result<(), Fault> {
         if self.partitions.are_finished() || self.plan().folder.is_some() {
             return Ok(());
         }
         let topic = self.find_topic(client)?;
-        if topic.id != self.topic {
+        if topic.id.lineage() != self.topic.lineage() {
             return Err(Fault::Fatal(format!(
                 "topic {} was deleted and created again; {WAY_OUT}",
                 topic.name
             )));
         }
+        self.topic = topic.id;
         if self.partitions.all.iter().all(|partition| partition.position.end.is_none()) {
             self.partitions.grow_to(topic.partitions as usize);
         }

@@ -15,6 +15,10 @@ impl Notes {
         self.0.get(key).map(Vec::as_slice)
     }
 
+    pub(crate) fn key_that_starts_with(&self, prefix: &[u8]) -> Option<Vec<u8>> {
+        self.0.keys().find(|key| key.starts_with(prefix)).cloned()
+    }
+
     pub(crate) fn put(&mut self, key: &[u8], note: Vec<u8>, output: &mut dyn Output) -> Result<(), Fault> {
         Changelog::new(output, Owner::JOB, OWN_TAG).write(KeyGroup::NONE, &[key], Some(&note))?;
         self.0.insert(key.to_vec(), note);

@@ -17,8 +17,10 @@ impl Task {
     pub(crate) fn replay(&mut self) -> Result<Replay, Fault> {
         let (client, mut outcome) = (self.client.clone(), Replay::default());
         let Some(topic) = client.topic(&self.name.dead_letter_topic()) else { return Ok(outcome) };
-        let (letters, key) =
-            (PartitionId { topic: topic.id, index: 0 }, [b"replay", &topic.id.0.as_bytes()[..]].concat());
+        let (letters, prefix) =
+            (PartitionId { topic: topic.id, index: 0 }, [b"replay", topic.id.lineage()].concat());
+        let known = self.engine.notes.key_that_starts_with(&prefix);
+        let key = known.unwrap_or_else(|| [b"replay", &topic.id.0.as_bytes()[..]].concat());
         let log = log::bounds(&client, letters)?;
         let noted =
             self.engine.notes.get(&key).and_then(|note| note.try_into().ok()).map_or(0, i64::from_be_bytes);
