@@ -130,7 +130,13 @@ def test_fault_07_producers_fill_the_disk(processes: Processes, volumes: list[Vo
         node.kill()
     cluster.restart()
     assert len(witness.read("big")) >= len(acknowledged) > 50
-    witness.admin.delete_topics(["big"])["big"].result()
+
+    def is_deleted() -> bool:
+        """The answer may be that the outcome is in doubt, which librdkafka does not retry."""
+        error = witness.admin.delete_topics(["big"])["big"].exception()
+        return error is None or error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART
+
+    processes.wait_for("the deletion", is_deleted)
     witness.write("small", [Record(1, value="x" * 100_000)] * 20)
     assert len(witness.read("small")) == 20
     cluster.await_health()
