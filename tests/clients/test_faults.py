@@ -132,7 +132,7 @@ def test_fault_07_producers_fill_the_disk(processes: Processes, volumes: list[Vo
     assert len(witness.read("big")) >= len(acknowledged) > 50
 
     def is_deleted() -> bool:
-        """The answer may be that the outcome is in doubt, which librdkafka does not retry."""
+        """The answer may be REQUEST_TIMED_OUT, which librdkafka does not retry."""
         error = witness.admin.delete_topics(["big"])["big"].exception()
         return error is None or error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART
 
