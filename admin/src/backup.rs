@@ -53,7 +53,10 @@ async fn read(
     Ok([&next.0.to_be_bytes()[..], &batches].concat())
 }
 
-async fn begin(State(client): State<Client>, body: Body<Cut>) -> Result<Json<ProducerId>, Reply> {
+async fn begin(
+    State(client): State<Client>,
+    body: Body<Cut>,
+) -> Result<Json<(ProducerId, Vec<TopicId>)>, Reply> {
     let Json(cut) = body?;
     blocking(move || client.begin_restore(&cut)).await
 }

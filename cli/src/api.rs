@@ -115,7 +115,10 @@ impl Api {
         Ok(Offset(i64::from_be_bytes(next)))
     }
 
-    pub(crate) fn begin_restore(&self, cut: &Cut) -> Result<ProducerId> {
+    pub(crate) fn begin_restore(
+        &self,
+        cut: &Cut,
+    ) -> Result<(ProducerId, Vec<logmill_protocol::ids::TopicId>)> {
         self.read(self.accepted(self.agent.post(self.internal("restore")).send_json(cut))?)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A backup is `backup.json`, which is written last, and `topics/TOPIC/PARTITION/OFFSET.log`: Kafka's batches, end to end.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -99,21 +100,25 @@ pub(crate) fn restore(Flags { place, target }: &Flags) -> Result<()> {
     let index = Index::decode(
         &text.with_context(|| format!("{place} has no {INDEX}, so it is no finished backup"))?,
     )?;
-    let producer = api.begin_restore(&index.cut)?;
+    let (producer, ids) = api.begin_restore(&index.cut)?;
+    let ids = BTreeMap::from_iter(index.cut.topics.iter().map(|topic| topic.id).zip(ids));
+    let restore = |old: PartitionId, offsets, batches: &[u8]| {
+        let topic = *ids.get(&old.topic).with_context(|| format!("{INDEX} names no topic for it"))?;
+        api.restore_records((PartitionId { topic, ..old }, producer), offsets, batches)
+    };
     let fill = || {
-        let mut ends = std::collections::BTreeMap::new();
+        let mut ends = BTreeMap::new();
         for File { name, partition, end, crc32, .. } in &index.files {
             let contents =
                 archive.get(name).map_err(at_place)?.with_context(|| format!("{name} is missing"))?;
             ensure!(crc32fast::hash(&contents) == *crc32, "{name} does not match its checksum");
             let from = ends.insert(*partition, *end).unwrap_or_default();
-            api.restore_records((*partition, producer), from..*end, &contents)
-                .with_context(|| format!("cannot restore {name}"))?;
+            restore(*partition, from..*end, &contents).with_context(|| format!("cannot restore {name}"))?;
         }
         for (partition, bounds) in index.cut.topics.iter().flat_map(partitions) {
             let from = ends.get(&partition).copied().unwrap_or_default();
             if from < bounds.end {
-                api.restore_records((partition, producer), from..bounds.end, &[])?;
+                restore(partition, from..bounds.end, &[])?;
             }
         }
         api.finish_restore(&index.cut)

@@ -21,6 +21,10 @@ impl Reserve {
     pub fn new(bytes_max: u64) -> Self {
         Self { bytes_max, turn: Mutex::default() }
     }
+
+    fn wanted_bytes(&self, disk_bytes: u64) -> u64 {
+        self.bytes_max.min(disk_bytes / SHARE_OF_DISK)
+    }
 }
 
 /// How much is set aside, and how much should be.
@@ -34,10 +38,15 @@ impl Files {
     fn open_reserve(&self) -> Result<(Box<dyn File>, Level, MutexGuard<'_, ()>)> {
         let turn = self.reserve.turn.lock().expect("no thread panics while it holds the reserve");
         let file = self.disk.open(&self.journal_dir.join("reserve"), Access::WriteBuffered)?;
-        let wanted_bytes =
-            self.reserve.bytes_max.min(self.disk.space(&self.journal_dir)?.total_bytes / SHARE_OF_DISK);
+        let wanted_bytes = self.reserve.wanted_bytes(self.disk.space(&self.journal_dir)?.total_bytes);
         let level = Level { held_bytes: file.size()?, wanted_bytes };
         Ok((file, level, turn))
+    }
+
+    /// What is free on the journal's disk, and the reserve as it should be.
+    pub fn spare_bytes(&self) -> Result<u64> {
+        let space = self.disk.space(&self.journal_dir)?;
+        Ok(space.free_bytes + self.reserve.wanted_bytes(space.total_bytes))
     }
 
     /// Gives so much back to the file system. `None` if there was nothing left.

@@ -329,7 +329,8 @@ impl Storage {
 
     pub fn finish(&mut self, done: Done) {
         match done.0 {
-            DoneKind::Frame(Written::Synced(writer, bytes, level)) => {
+            DoneKind::Frame(Written::Synced { writer, bytes, level, spare_bytes }) => {
+                self.room.spare_bytes = spare_bytes.or(self.room.spare_bytes);
                 self.journal.finish_write(writer, bytes);
                 self.last_frame_bytes = bytes;
                 level.into_iter().for_each(|level| self.note_full(level));

@@ -115,3 +115,20 @@ def test_offsets_and_settings_stay_and_open_transactions_are_left_out(
     restored.restart()
     new.write("t", [Record(1, value="new")])
     assert new.read("t")[-1].offset == 7
+
+
+def test_a_job_that_has_read_past_the_backup_of_its_source_starts_again(processes: Processes) -> None:
+    cluster = Cluster(processes, 1)
+    (node,), witness = cluster.nodes, Witness(cluster)
+    witness.create("kept", 1)
+    witness.write("kept", [Record(1, value='{"id": 1}')])
+    node.cli("backup", "backup")
+    witness.write("kept", [Record(1, value='{"id": 2}')])
+    (processes.folder / "job.sql").write_text(JOB)
+    node.cli("job", "deploy", "job.sql")
+    processes.wait_for("output", lambda: ids(witness, "copied") == [1, 2])
+    node.cli("job", "pause", "job")
+    node.cli("topic", "delete", "kept")
+    node.cli("restore", "backup")
+    deploy = node.begin("job", "deploy", "job.sql")
+    assert "was created again" in deploy.result() + deploy.errors.read_text()

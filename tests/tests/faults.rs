@@ -28,7 +28,11 @@ fn survive(first: u64, sizes: &[usize], faults: &[Fault], expected: &[&str]) {
 
 #[test]
 fn quick_seeds_pass() {
-    hold((0..).map(|seed| Plan::of(seed, None, &[])), 20, &["a write was Ok", "the job's output was right"]);
+    hold(
+        (0..).map(|seed| Plan::of(seed, None, &[])),
+        20,
+        &["a write was Ok", "the job's output was right", "a topic was restored"],
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::{self, BatchProducer, TimeStamp};
-use logmill_protocol::ids::{Offset, PartitionId, Producer, ProducerId};
+use logmill_protocol::ids::{Offset, PartitionId, Producer, ProducerId, TopicId};
 
 use super::Cut;
 use super::errands::{Import, PutOffsets};
@@ -22,8 +22,9 @@ use crate::threads::block_on;
 const EMPTY_BATCHES_MAX: i64 = 1 << 20;
 
 impl Client {
-    /// Creates the topics, unless anything of the cut is there already. Gives the producer that is to fill them.
-    pub fn begin_restore(&self, cut: &Cut) -> Result<ProducerId, Refusal> {
+    /// Creates the topics, unless anything of the cut is there already. Gives the producer that is to fill them,
+    /// and their new ids in the order of the cut.
+    pub fn begin_restore(&self, cut: &Cut) -> Result<(ProducerId, Vec<TopicId>), Refusal> {
         let node = &self.node;
         self.sync()?;
         let topics = cut.topics.iter().filter(|topic| self.topic(&topic.name).is_some());
@@ -38,19 +39,15 @@ impl Client {
             self.control(Command::Configure { scope: Scope::Cluster, from_scratch: false, edits })?;
         }
         let nodes = node.catalog.cluster().active().count() as u16;
-        for topic in &cut.topics {
+        let ids = Vec::from_iter(cut.topics.iter().map(|topic| topic.id.descendant(node.random_uuid())));
+        for (topic, id) in cut.topics.iter().zip(&ids) {
             // One that cannot have as many replicas as it had gains them as the cluster grows.
             let (partitions, replicas) =
                 (topic.partitions.len() as i32, topic.replicas.filter(|count| (1..=nodes).contains(count)));
             let layout = Layout::Counted { partitions, replicas };
-            block_on(controller::create_topic_as(
-                node,
-                (&topic.name, topic.id.descendant(node.random_uuid())),
-                layout,
-                topic.settings.clone(),
-            ))?;
+            block_on(controller::create_topic_as(node, (&topic.name, *id), layout, topic.settings.clone()))?;
         }
-        Ok(block_on(node.next_producer_id())?)
+        Ok((block_on(node.next_producer_id())?, ids))
     }
 
     /// Fills these offsets, which must follow the partition's end. `batches` lie within them.
@@ -62,7 +59,6 @@ impl Client {
     ) -> Result<(), Refusal> {
         let invalid =
             |cause: &dyn std::fmt::Display| Refusal::new(ErrorCode::InvalidRecord, cause.to_string());
-        let partition = self.restored(partition)?;
         if offsets.start < Offset(0)
             || offsets.end < offsets.start
             || offsets.end.0 - offsets.start.0 > EMPTY_BATCHES_MAX << 31
@@ -106,21 +102,14 @@ impl Client {
         })
     }
 
-    /// The partition that stands here for one of the cut.
-    fn restored(&self, original: PartitionId) -> Result<PartitionId, ErrorCode> {
-        let topics = self.node.catalog.topics();
-        let found =
-            topics.iter().find(|each| each.id.lineage() == original.topic.lineage() && !each.is_internal());
-        Ok(PartitionId { topic: found.ok_or(ErrorCode::UnknownTopicOrPartition)?.id, ..original })
-    }
-
     /// The jobs come last, since they start at once.
     pub fn finish_restore(&self, cut: &Cut) -> Result<(), Refusal> {
         for topic in &cut.topics {
+            let id = self.topic(&topic.name).ok_or(ErrorCode::UnknownTopicOrPartition)?.id;
             for (partition, index) in
                 topic.partitions.iter().zip(0..).filter(|(each, _)| each.start > Offset(0))
             {
-                self.trim(self.restored(PartitionId { topic: topic.id, index })?, partition.start)?;
+                self.trim(PartitionId { topic: id, index }, partition.start)?;
             }
         }
         let mut groups = BTreeMap::<_, Vec<_>>::new();

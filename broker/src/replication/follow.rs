@@ -59,7 +59,8 @@ impl Replica {
             _ => {}
         }
         // Entries that are dropped come again, or are copied.
-        let lacks_room = context.storage.is_exhausted() && self.group != GroupId::Controller;
+        let lacks_room = (context.storage.is_exhausted() || context.storage.is_queue_too_long())
+            && self.group != GroupId::Controller;
         let is_flooded = envelope.has_entries()
             && (lacks_room || context.storage.gathered_bytes() > context.agenda.queue_bytes_max);
         let behind = if let Said::Behind { base } = envelope.said { Some(base) } else { None };

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_storage::{Damage, Read, ReadLimits};
 
-use super::{Command, Lane, Shard, Task};
+use super::Shard;
 use crate::cluster::{Holders, MemberId};
 use crate::peer::Message;
 use crate::replication::GroupId;
@@ -26,22 +26,34 @@ struct Repair {
 }
 
 #[derive(Default)]
-pub(super) struct Repairs(BTreeMap<PartitionId, Repair>);
+pub(super) struct Repairs {
+    open: BTreeMap<PartitionId, Repair>,
+    /// The damage that was last logged, which may be met again and again.
+    logged: BTreeMap<PartitionId, Offset>,
+}
 
 impl Shard {
     pub(super) fn repair(&mut self) {
         for damage in self.storage.take_damage() {
             let id = damage.partition();
             let Some(slot) = self.slots.get(&id) else { continue };
+            if self.repairs.logged.insert(id, damage.offset) != Some(damage.offset) {
+                let (name, offset) = (&slot.partition.topic.name, damage.offset);
+                tracing::error!(
+                    "partition {} of {name} is damaged on this node from offset {offset} on",
+                    id.index
+                );
+            }
             let holders = slot.placement.all().map(|replica| replica.member());
             let unasked = Holders::from_iter(holders.filter(|member| *member != self.member()));
             let is_new = |known: &Repair| known.is_patched && known.damage.offset != damage.offset;
-            if !unasked.is_empty() && self.repairs.0.get(&id).is_none_or(is_new) {
-                self.repairs.0.insert(id, Repair { damage, unasked, is_patched: false, due_ms: 0 });
+            if !unasked.is_empty() && self.repairs.open.get(&id).is_none_or(is_new) {
+                self.repairs.open.insert(id, Repair { damage, unasked, is_patched: false, due_ms: 0 });
             }
         }
         let now_ms = self.now.steady_ms;
-        for (id, repair) in Vec::from_iter(self.repairs.0.extract_if(.., |_, repair| repair.due_ms <= now_ms))
+        for (id, repair) in
+            Vec::from_iter(self.repairs.open.extract_if(.., |_, repair| repair.due_ms <= now_ms))
         {
             self.continue_repair(id, Repair { due_ms: now_ms + WAIT_MS, ..repair });
         }
@@ -61,7 +73,7 @@ impl Shard {
             }
             None => self.copy_anew(id),
         };
-        self.repairs.0.extend(goes_on.then_some((id, repair)));
+        self.repairs.open.extend(goes_on.then_some((id, repair)));
     }
 
     /// Says whether it is worth trying again.
@@ -113,16 +125,13 @@ impl Shard {
         match self.storage.read(partition, limits) {
             Read::Cached { pieces, .. } => self.peers.send(to, answer(pieces.concat().into())),
             Read::Cold(read) => {
-                let (read, connection) =
-                    (read.with_epochs(slot.partition.state.epochs()), self.errands.connection(to));
-                let run = move || Command::Tell(to, connection, answer(read.run().unwrap_or_default()));
-                self.tasks.push(Task { lane: Lane::Read, run: Box::new(run) });
+                self.read_for(to, partition, read, move |bytes| answer(bytes.unwrap_or_default()))
             }
         }
     }
 
     pub(super) fn take_batches(&mut self, partition: PartitionId, from: Offset, batches: &Bytes) {
-        let repair = self.repairs.0.get_mut(&partition);
+        let repair = self.repairs.open.get_mut(&partition);
         if let Some(repair) = repair.filter(|repair| repair.damage.offset == from && !repair.is_patched) {
             repair.is_patched = self.storage.patch(&repair.damage, batches);
             repair.due_ms = if repair.is_patched { self.now.steady_ms + WAIT_MS } else { 0 };

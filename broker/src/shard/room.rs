@@ -37,7 +37,9 @@ impl Shard {
             let has_room = |member| self.peers.beat_of(member).is_some_and(|beat| beat.has_room);
             2 * voters.iter().filter(|voter| has_room(voter.member())).count() <= voters.len()
         };
-        let is_full = self.storage.is_full() || (!self.room.full.is_empty() && lacks_majority());
+        let is_full = self.storage.is_full()
+            || self.storage.is_queue_too_long()
+            || (!self.room.full.is_empty() && lacks_majority());
         if is_full { Err(ErrorCode::KafkaStorageError) } else { Ok(()) }
     }
 

@@ -23,8 +23,9 @@ impl Source {
     /// Fixes the offsets that a deploy leaves open: all of them for a new source.
     pub(crate) fn place(&mut self, client: &Client, notices: &mut Vec<String>) -> Result<(), Fault> {
         let topic = self.find_topic(client)?;
+        self.follow_restore(client)?;
         let is_new = self.partitions.all.is_empty();
-        if std::mem::replace(&mut self.topic, topic.id).lineage() != topic.id.lineage() {
+        if std::mem::replace(&mut self.topic, topic.id) != topic.id {
             let startup = if is_new { &self.reader.plan.startup } else { &Startup::Earliest };
             self.partitions.all =
                 starts(client, &topic, startup)?.into_iter().map(Partition::unread).collect();
@@ -82,10 +83,20 @@ impl Source {
             .ok_or_else(|| Fault::Fatal(format!("table {table} reads topic {topic}, which does not exist")))
     }
 
-    /// A topic that has come from a backup has a new id, and its old offsets.
-    pub(crate) fn follow_restore(&mut self, client: &Client) {
-        let found = self.find_topic(client).ok().filter(|topic| topic.id.lineage() == self.topic.lineage());
-        self.topic = found.map_or(self.topic, |topic| topic.id);
+    /// A topic that has come from a backup has a new id, and its old offsets. If the job has read past the
+    /// backup, it counts as another topic.
+    pub(crate) fn follow_restore(&mut self, client: &Client) -> Result<(), Fault> {
+        let is_restored =
+            |topic: &Arc<Topic>| topic.id != self.topic && topic.id.lineage() == self.topic.lineage();
+        let Some(topic) = self.find_topic(client).ok().filter(is_restored) else { return Ok(()) };
+        for (index, partition) in (0..).zip(&self.partitions.all) {
+            let end = topic.partition(index).map(|id| bounds(client, id)).transpose()?;
+            if partition.position.next > end.map_or(Offset(0), |bounds| bounds.high_watermark) {
+                return Ok(());
+            }
+        }
+        self.topic = topic.id;
+        Ok(())
     }
 
     /// Takes up added partitions, and fails if the topic is no longer the one that the offsets belong to.
@@ -94,13 +105,13 @@ impl Source {
             return Ok(());
         }
         let topic = self.find_topic(client)?;
-        if topic.id.lineage() != self.topic.lineage() {
+        self.follow_restore(client)?;
+        if topic.id != self.topic {
             return Err(Fault::Fatal(format!(
                 "topic {} was deleted and created again; {WAY_OUT}",
                 topic.name
             )));
         }
-        self.topic = topic.id;
         if self.partitions.all.iter().all(|partition| partition.position.end.is_none()) {
             self.partitions.grow_to(topic.partitions as usize);
         }

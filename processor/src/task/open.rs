@@ -115,7 +115,7 @@ impl Task {
                 Occasion::Resume if source.partitions.all.is_empty() => {
                     return Err(topics::state_is_lost(&name.state_topic()));
                 }
-                Occasion::Resume => source.follow_restore(client),
+                Occasion::Resume => source.follow_restore(client)?,
                 Occasion::Deploy { notices, .. } => source.place(client, notices)?,
             }
         }

@@ -46,6 +46,8 @@ pub(crate) struct Journal {
     next_frame: FrameSequence,
     /// Away while a frame is in flight.
     writer: Option<Box<Writer>>,
+    /// The size of the frame that is in flight or held.
+    flying_bytes: usize,
     /// A frame that found no room. It has the writer.
     held: Option<FrameWrite>,
     /// The next frame starts a file.
@@ -78,6 +80,11 @@ impl Journal {
         self.gathering.bytes()
     }
 
+    /// All that is not durable yet.
+    pub fn queued_bytes(&self) -> usize {
+        self.gathering.bytes() + self.flying_bytes
+    }
+
     pub fn is_idle(&self) -> bool {
         self.writer.is_some() && self.gathering.is_empty()
     }
@@ -97,7 +104,7 @@ impl Journal {
             slot
         });
         let sequence = self.next_frame;
-        self.next_frame = sequence.next();
+        (self.next_frame, self.flying_bytes) = (sequence.next(), self.gathering.bytes());
         Some(FrameWrite { writer, frame: self.gathering.take(), sequence, new_slot })
     }
 
@@ -121,14 +128,14 @@ impl Journal {
         self.ends_file = true;
     }
 
-    /// The files that are free, to be removed. Before this run has written a frame, one may claim to hold it.
+    /// The files that are free, to be removed. Before this run has begun a file, one may claim to hold it.
     pub fn give_up_free_slots(&mut self) -> Vec<u32> {
-        let has_written = self.writer.as_ref().is_some_and(|writer| writer.position().is_some());
-        if has_written { self.free_slots.drain(..).collect() } else { Vec::new() }
+        let has_begun = self.writer.as_ref().is_none_or(|writer| writer.position().is_some());
+        if has_begun { self.free_slots.drain(..).collect() } else { Vec::new() }
     }
 
     pub fn finish_write(&mut self, writer: Box<Writer>, bytes: u64) {
-        self.writer = Some(writer);
+        (self.writer, self.flying_bytes) = (Some(writer), 0);
         self.total_bytes += bytes;
     }
 

@@ -117,6 +117,7 @@ pub(crate) fn recover(
         next_new_slot: slots.iter().max().map_or(0, |slot| slot + 1),
         file_bytes: options.journal_file_bytes,
         total_bytes: bytes,
+        flying_bytes: 0,
         held: None,
         ends_file: false,
     };

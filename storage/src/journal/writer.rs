@@ -10,6 +10,8 @@ use crate::disk::{Access, BLOCK_BYTES, File, Gather};
 use crate::layout::Files;
 use crate::reserve::Level;
 
+const MEASURE_EVERY_BYTES: u64 = 256 << 10;
+
 pub(crate) struct Writer {
     files: Arc<Files>,
     salt: u32,
@@ -17,11 +19,26 @@ pub(crate) struct Writer {
     /// The open file, and where its next frame goes. A run starts a file of its own.
     current: Option<(Box<dyn File>, u64)>,
     staging: Buffer,
+    /// Until the free room is measured again.
+    unmeasured_bytes: u64,
 }
 
 impl Writer {
     pub(super) fn new(files: Arc<Files>, salt: u32, lend_bytes_min: usize) -> Self {
-        Self { staging: files.pool.aligned(0), files, salt, lend_bytes_min, current: None }
+        Self {
+            staging: files.pool.aligned(0),
+            files,
+            salt,
+            lend_bytes_min,
+            current: None,
+            unmeasured_bytes: 0,
+        }
+    }
+
+    fn measure(&mut self, written_bytes: u64) -> Result<Option<u64>> {
+        let left = self.unmeasured_bytes.checked_sub(written_bytes);
+        self.unmeasured_bytes = left.unwrap_or(MEASURE_EVERY_BYTES);
+        left.is_none().then(|| self.files.spare_bytes()).transpose()
     }
 
     pub(super) fn position(&self) -> Option<u64> {
@@ -38,8 +55,14 @@ pub(crate) struct FrameWrite {
 }
 
 pub(crate) enum Written {
-    /// With the frame's size, and what is left of the reserve if it took some.
-    Synced(Box<Writer>, u64, Option<Level>),
+    Synced {
+        writer: Box<Writer>,
+        bytes: u64,
+        /// What is left of the reserve, if the frame took some.
+        level: Option<Level>,
+        /// Now and then: what is free on the journal's disk, with the reserve as it should be.
+        spare_bytes: Option<u64>,
+    },
     NoRoom(FrameWrite),
 }
 
@@ -49,7 +72,10 @@ impl FrameWrite {
         loop {
             match self.attempt() {
                 Err(error) if error.is_full() => {}
-                outcome => return Ok(Written::Synced(self.writer, outcome?, level)),
+                outcome => {
+                    let (bytes, mut writer) = (outcome?, self.writer);
+                    return Ok(Written::Synced { spare_bytes: writer.measure(bytes)?, writer, bytes, level });
+                }
             }
             level = self
                 .writer
@@ -63,7 +89,7 @@ impl FrameWrite {
 
     fn attempt(&mut self) -> Result<u64> {
         let Self { ref mut writer, ref frame, sequence, new_slot } = *self;
-        let Writer { files, salt, lend_bytes_min, current, staging } = &mut **writer;
+        let Writer { files, salt, lend_bytes_min, current, staging, .. } = &mut **writer;
         if let Some(slot) = new_slot {
             let file = files.disk.open(&files.journal(slot), Access::WriteDirect)?;
             if file.size()? == 0 {

@@ -10,6 +10,8 @@ use crate::reserve::Level;
 pub(super) struct Room {
     /// `None` while there is room.
     pub full: Option<Level>,
+    /// The journal's free room and reserve, as last measured.
+    pub spare_bytes: Option<u64>,
     pub may_retry_frame: bool,
     pub may_retry_background: bool,
 }
@@ -26,6 +28,14 @@ impl Storage {
         self.room.full.is_some_and(|level| {
             is_low(level) || self.background.unwritten_bytes() > self.unwritten_bytes_max
         })
+    }
+
+    /// The owner is to add no records until a frame is synced. Frames are written in order, so a queue that is
+    /// larger than the room that is left would keep out the very deletion that makes room.
+    pub fn is_queue_too_long(&self) -> bool {
+        let spare_bytes = self.room.spare_bytes.unwrap_or(u64::MAX);
+        let left_bytes = spare_bytes.saturating_sub(self.background.unwritten_bytes() as u64);
+        self.journal.queued_bytes() as u64 > (left_bytes / 4).max(spare_bytes / 16)
     }
 
     /// Lets each lane look for room once more.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use logmill_protocol::ids::{Offset, PartitionId};
-use logmill_storage::{Read, ReadLimits, SegmentMeta};
+use logmill_storage::{ColdRead, Read, ReadLimits, SegmentMeta};
 
 use super::{Basis, Piece, Pull};
 use crate::cluster::MemberId;
@@ -10,7 +10,7 @@ use crate::peer::Message;
 use crate::replication::GroupId;
 use crate::shard::{Command, Lane, Shard, Task};
 
-const PIECE_BYTES: usize = 4 << 20;
+const PIECE_BYTES: usize = 2 << 20;
 /// A pass would make a copy of a compacted log start again, so none ends this soon after a piece.
 const COMPACTION_PAUSE_MS: u64 = 10_000;
 
@@ -36,14 +36,9 @@ impl Shard {
                         (piece, is_whole.then(|| state().expect("a state can be encoded")))
                     }
                     Err((source, read)) => {
-                        let connection = self.errands.connection(to);
-                        let run = move || {
-                            let read =
-                                read.run().inspect_err(|error| tracing::error!("a copy is held up: {error}"));
-                            let piece = read.ok().map(|bytes| Piece { runs: vec![(source, bytes)], ..piece });
-                            Command::Tell(to, connection, answer(piece))
-                        };
-                        return self.tasks.push(Task { lane: Lane::Read, run: Box::new(run) });
+                        return self.read_for(to, id, read, move |bytes| {
+                            answer(bytes.map(|bytes| Piece { runs: vec![(source, bytes)], ..piece }))
+                        });
                     }
                 }
             }
@@ -52,6 +47,20 @@ impl Shard {
             self.with_replica(group, |replica, _| (replica.offer_cutover(to), state.into()))
         });
         self.peers.send(to, answer(Some(piece)));
+    }
+
+    /// Reads from the disk for another node. Damage is the repair's to report.
+    pub(in crate::shard) fn read_for(
+        &mut self,
+        to: MemberId,
+        id: PartitionId,
+        read: Box<ColdRead>,
+        answer: impl FnOnce(Option<Bytes>) -> Message + Send + 'static,
+    ) {
+        let (read, connection) =
+            (read.with_epochs(self.slots[&id].partition.state.epochs()), self.errands.connection(to));
+        let run = move || Command::Tell(to, connection, answer(read.run().ok()));
+        self.tasks.push(Task { lane: Lane::Read, run: Box::new(run) });
     }
 
     /// With the offset to read from. `None` if the copier has applied more than this replica.
@@ -87,7 +96,7 @@ impl Shard {
         id: PartitionId,
         mut from: Offset,
         piece: &mut Piece,
-    ) -> Result<bool, (SegmentMeta, Box<logmill_storage::ColdRead>)> {
+    ) -> Result<bool, (SegmentMeta, Box<ColdRead>)> {
         let (state, mut bytes_max) = (&self.slots[&id].partition.state, PIECE_BYTES);
         for source in self.storage.log(id).into_iter().flat_map(|log| log.segments()) {
             if source.end_offset <= from {
@@ -97,7 +106,7 @@ impl Shard {
                 .storage
                 .read(id, ReadLimits { from, below: source.end_offset, bytes_max, at_least_one: true })
             {
-                Read::Cold(read) => return Err((*source, read.with_epochs(state.epochs()))),
+                Read::Cold(read) => return Err((*source, read)),
                 Read::Cached { pieces, end } => {
                     (from, bytes_max) = (end, bytes_max.saturating_sub(pieces.iter().map(Bytes::len).sum()));
                     piece.runs.extend(pieces.into_iter().map(|bytes| (*source, bytes)));

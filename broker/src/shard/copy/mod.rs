@@ -171,12 +171,15 @@ impl Shard {
             return;
         }
         let Pulling { position, is_new, .. } = self.copies.pulling.remove(&group).expect("it was just there");
+        let has_room =
+            group == GroupId::Controller || !(self.storage.is_full() || self.storage.is_queue_too_long());
         let fits = |piece: &Piece| {
-            self.replica(group).is_some_and(|replica| {
-                let may_end = (piece.restart.is_some() || !replica.is_distrusted())
-                    && piece.end.as_ref().is_none_or(|(cutover, _)| replica.may_cut_over(cutover));
-                may_end && replica.copy_source().is_some() && replica.copy_position() == position
-            })
+            has_room
+                && self.replica(group).is_some_and(|replica| {
+                    let may_end = (piece.restart.is_some() || !replica.is_distrusted())
+                        && piece.end.as_ref().is_none_or(|(cutover, _)| replica.may_cut_over(cutover));
+                    may_end && replica.copy_source().is_some() && replica.copy_position() == position
+                })
         };
         let Some(Piece { restart, basis, runs, end }) = piece.map(|piece| *piece).filter(fits) else {
             return self.agenda.timers.extend([(self.now.steady_ms + RETRY_MS, group)]);

@@ -1,5 +1,6 @@
 //! The clients. Each works until it is told to stop, and then finishes what it has begun.
 
+mod backups;
 mod groups;
 mod job;
 mod readers;
@@ -30,10 +31,12 @@ pub enum Actor {
     Recreator,
     /// Deploys, rescales and pauses a job.
     Job,
+    /// Backs a topic up, deletes it and restores it.
+    Restorer,
 }
 
 impl Actor {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 11] = {
         use Actor::*;
         [
             Plain,
@@ -46,6 +49,7 @@ impl Actor {
             Committer,
             Recreator,
             Job,
+            Restorer,
         ]
     };
 
@@ -66,6 +70,7 @@ impl Actor {
             Self::Doubter => kafka.doubt().await,
             Self::Committer => kafka.commit_along().await,
             Self::Recreator => kafka.recreate().await,
+            Self::Restorer => kafka.restore_often().await,
             Self::Job => kafka.run_job().await,
         }
     }

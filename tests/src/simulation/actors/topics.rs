@@ -5,11 +5,22 @@ use logmill_protocol::messages::DeleteTopicsRequest;
 use logmill_protocol::messages::delete_topics_request::DeleteTopicState;
 
 use crate::simulation::executor::draw;
-use crate::simulation::kafka::{Kafka, Target, outcome};
+use crate::simulation::kafka::{Kafka, Place, Target, outcome};
 
 const NAME: &str = "passing";
 
 impl Kafka {
+    /// Tries until the topic is gone.
+    pub(super) async fn delete(&mut self, place: &Place) {
+        let topic = DeleteTopicState::default().with_name(None).with_topic_id(place.id);
+        let request = DeleteTopicsRequest::default().with_topics(vec![topic]);
+        let mut delete = async || {
+            self.call(&Target::Any, (request.clone(), 6), |answer| outcome(answer.responses[0].error_code))
+                .await
+        };
+        while !matches!(delete().await, Ok(()) | Err(ErrorCode::UnknownTopicId)) {}
+    }
+
     pub(super) async fn recreate(&mut self) {
         // Each acknowledged offset is for a topic that has been deleted since.
         let (mut old_offsets, mut old_ids) = (Vec::new(), Vec::new());
@@ -31,15 +42,7 @@ impl Kafka {
             }
             let offset = self.world.serial() as i64;
             old_offsets.extend(self.commit(NAME, NAME, offset).await.map(|()| offset));
-            let topic = DeleteTopicState::default().with_name(None).with_topic_id(place.id);
-            let request = DeleteTopicsRequest::default().with_topics(vec![topic]);
-            let mut delete = async || {
-                self.call(&Target::Any, (request.clone(), 6), |answer| {
-                    outcome(answer.responses[0].error_code)
-                })
-                .await
-            };
-            while !matches!(delete().await, Ok(()) | Err(ErrorCode::UnknownTopicId)) {}
+            self.delete(&place).await;
             old_ids.push(place.id);
             self.world.count("a topic was deleted");
         }
