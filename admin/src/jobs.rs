@@ -1,16 +1,19 @@
-//! `/v1/jobs`. The processor's calls block, so they run off the thread that answers `/readyz`.
+//! `/v1/jobs`.
 
 use std::collections::BTreeMap;
 
-use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use logmill_processor::{DeployOptions, Deployment, Error, Explanation, JobStatus, Processor};
+use axum::{Extension, Json};
+use logmill_broker::Client;
+use logmill_broker::security::{Operation, Resource, User};
+use logmill_processor::{DeployOptions, Deployment, Error, Explanation, JobStatus, Processor, job_id};
 use serde::{Deserialize, Serialize};
 
-use crate::refusal::Reply;
+use crate::access::{self, Right};
+use crate::refusal::{Reply, blocking, refuse_query};
 use crate::transforms::Wasm;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,14 +39,21 @@ pub struct Snapshot {
 }
 
 pub(crate) async fn deploy(
+    State(client): State<Client>,
     State(processor): State<Processor>,
+    Extension(user): Extension<User>,
     query: RawQuery,
     body: Result<Json<DeployRequest>, JsonRejection>,
 ) -> Result<Json<Deployment>, Reply> {
     refuse_query(query)?;
     let Json(job) = body?;
+    access::check(&client, &user, Right::Job(Operation::Write), &job.name)?;
     let deploy = move || {
-        let options = DeployOptions { dry_run: job.dry_run, from_snapshot: job.from_snapshot.as_deref() };
+        let options = DeployOptions {
+            dry_run: job.dry_run,
+            from_snapshot: job.from_snapshot.as_deref(),
+            user: Some(&user),
+        };
         let modules = job.modules.into_iter().map(|(file, wasm)| (file, wasm.0)).collect();
         processor.deploy(&job.name, &job.sql, &job.params, &modules, options)
     };
@@ -67,7 +77,7 @@ pub(crate) async fn act(
 ) -> Result<Response, Reply> {
     refuse_query(query)?;
     let Path((name, action)) = path?;
-    blocking(move || {
+    blocking(move || -> Result<_, Error> {
         match action {
             Action::Pause => processor.pause(&name)?,
             Action::Resume => processor.resume(&name)?,
@@ -82,8 +92,17 @@ pub(crate) async fn act(
     .await
 }
 
-pub(crate) async fn list(State(processor): State<Processor>) -> Result<Json<Vec<JobStatus>>, Reply> {
-    blocking(move || Ok(processor.list())).await.map(Json)
+pub(crate) async fn list(
+    State(client): State<Client>,
+    State(processor): State<Processor>,
+    Extension(user): Extension<User>,
+) -> Result<Json<Vec<JobStatus>>, Reply> {
+    let is_seen =
+        move |name: &str| client.may(&user, Operation::Describe, Resource::transactional_id(&job_id(name)));
+    blocking(move || {
+        Ok::<_, Error>(Json(processor.list().into_iter().filter(|job| is_seen(&job.name)).collect()))
+    })
+    .await
 }
 
 pub(crate) async fn status(
@@ -110,19 +129,4 @@ pub(crate) async fn delete(
     refuse_query(query)?;
     let Path(name) = name?;
     blocking(move || processor.delete(&name)).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-/// Ignoring `?dry_run=true` would do for real what was meant as a trial.
-pub(crate) fn refuse_query(RawQuery(query): RawQuery) -> Result<(), Reply> {
-    let refusal = |_| {
-        Reply::new(StatusCode::BAD_REQUEST, "this route takes no query; a deploy's options go in its body")
-    };
-    query.map(refusal).map_or(Ok(()), Err)
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    call: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Reply> {
-    let outcome = tokio::task::spawn_blocking(call).await;
-    Ok(outcome.map_err(|fault| Reply::new(StatusCode::INTERNAL_SERVER_ERROR, fault))??)
 }

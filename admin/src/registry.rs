@@ -2,19 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use axum::Router;
+use axum::Extension;
 use axum::body::Bytes;
-use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::extract::{FromRef, Path, Query, State};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodFilter, MethodRouter, on};
+use logmill_broker::Client;
+use logmill_broker::security::{Operation, User};
 use logmill_processor::Processor;
-use logmill_processor::registry::{Kind, Level, Reference, Refusal, Registered, Registry, Schema};
+use logmill_processor::registry::{Kind, Level, Reference, Refusal, Registered, Registry, Schema, guard_of};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::Node;
+use crate::access::Right;
+use crate::refusal::Reply;
+use crate::routes::{Route, route};
+
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const DENIED: u32 = 40301;
 const NO_SUCH_SCHEMA: u32 = 40403;
 const BAD_SCHEMA: u32 = 42201;
 const BAD_VERSION: u32 = 42202;
@@ -22,47 +29,58 @@ const BAD_LEVEL: u32 = 42203;
 
 type Answer = Result<Value, Refusal>;
 
-pub(crate) fn routes() -> Router<Processor> {
-    use MethodFilter as Method;
-    let get = |serve| route(Method::GET, serve);
-    let config = || get(level).merge(route(Method::PUT, set_level)).merge(route(Method::DELETE, unset_level));
-    Router::new()
-        .route("/subjects", get(|registry, call| Ok(json!(registry.subjects(call.flag("deleted"))?))))
-        .route("/subjects/{subject}", route(Method::POST, find).merge(route(Method::DELETE, delete_subject)))
-        .route("/subjects/{subject}/versions", get(versions).merge(route(Method::POST, register)))
-        .route(
-            "/subjects/{subject}/versions/{version}",
-            get(version).merge(route(Method::DELETE, delete_version)),
-        )
-        .route(
-            "/subjects/{subject}/versions/{version}/schema",
-            get(|registry, call| version(registry, call).map(bare)),
-        )
-        .route("/schemas/types", get(|_, _| Ok(json!([Kind::Avro, Kind::Protobuf]))))
-        .route("/schemas/ids/{id}", get(schema))
-        .route("/schemas/ids/{id}/schema", get(|registry, call| schema(registry, call).map(bare)))
-        .route(
-            "/schemas/ids/{id}/subjects",
-            get(|registry, call| uses(registry, call, |each| json!(each.subject))),
-        )
-        .route(
-            "/schemas/ids/{id}/versions",
-            get(|registry, call| {
-                uses(registry, call, |each| json!({"subject": each.subject, "version": each.version}))
-            }),
-        )
-        .route("/compatibility/subjects/{subject}/versions", route(Method::POST, compatibility))
-        .route("/compatibility/subjects/{subject}/versions/{version}", route(Method::POST, compatibility))
-        .route("/config", config())
-        .route("/config/{subject}", config())
+pub(crate) fn routes() -> [Route; 21] {
+    use Operation::{AlterConfigs, Delete, Describe, Write};
+    use Right::{Cluster, Login, Subject};
+    const GET: Method = Method::GET;
+    const POST: Method = Method::POST;
+    const PUT: Method = Method::PUT;
+    const DELETE: Method = Method::DELETE;
+    [
+        row(GET, "/subjects", Login, subjects),
+        row(POST, "/subjects/{subject}", Subject(Describe), find),
+        row(DELETE, "/subjects/{subject}", Subject(Delete), delete_subject),
+        row(GET, "/subjects/{subject}/versions", Subject(Describe), versions),
+        row(POST, "/subjects/{subject}/versions", Subject(Write), register),
+        row(GET, "/subjects/{subject}/versions/{version}", Subject(Describe), version),
+        row(DELETE, "/subjects/{subject}/versions/{version}", Subject(Delete), delete_version),
+        row(GET, "/subjects/{subject}/versions/{version}/schema", Subject(Describe), |it, call| {
+            version(it, call).map(bare)
+        }),
+        row(GET, "/schemas/types", Login, |_, _| Ok(json!([Kind::Avro, Kind::Protobuf]))),
+        row(GET, "/schemas/ids/{id}", Login, schema),
+        row(GET, "/schemas/ids/{id}/schema", Login, |it, call| schema(it, call).map(bare)),
+        row(GET, "/schemas/ids/{id}/subjects", Login, |it, call| uses(it, call, |each| json!(each.subject))),
+        row(GET, "/schemas/ids/{id}/versions", Login, |it, call| {
+            uses(it, call, |each| json!({"subject": each.subject, "version": each.version}))
+        }),
+        row(POST, "/compatibility/subjects/{subject}/versions", Subject(Describe), compatibility),
+        row(POST, "/compatibility/subjects/{subject}/versions/{version}", Subject(Describe), compatibility),
+        row(GET, "/config", Login, level),
+        row(PUT, "/config", Cluster(AlterConfigs), set_level),
+        row(DELETE, "/config", Cluster(AlterConfigs), unset_level),
+        row(GET, "/config/{subject}", Subject(Describe), level),
+        row(PUT, "/config/{subject}", Subject(AlterConfigs), set_level),
+        row(DELETE, "/config/{subject}", Subject(AlterConfigs), unset_level),
+    ]
 }
 
-fn route(method: MethodFilter, serve: fn(&Registry, &Call) -> Answer) -> MethodRouter<Processor> {
-    on(method, async move |State(processor): State<Processor>, Path(path), Query(query), body: Bytes| {
-        let call = Call { path, query, body };
-        let work = move || call.check().and_then(|()| serve(processor.registry(), &call));
-        respond(tokio::task::spawn_blocking(work).await.unwrap_or_else(|fault| Err(refusal(500, fault))))
-    })
+fn row(method: Method, path: &'static str, right: Right, serve: fn(&Registry, &Call) -> Answer) -> Route {
+    let handler =
+        async move |State(node): State<Node>, Extension(user), Path(path), Query(query), body: Bytes| {
+            let (processor, call) =
+                (Processor::from_ref(&node), Call { client: node.client, user, path, query, body });
+            let work = move || call.check().and_then(|()| serve(processor.registry(), &call));
+            respond(tokio::task::spawn_blocking(work).await.unwrap_or_else(|fault| Err(refusal(500, fault))))
+        };
+    let mut route = route(method, path, right, handler);
+    route.terms.is_registry = true;
+    route
+}
+
+/// A refusal from outside the registry, in its form.
+pub(crate) fn refuse(reply: &Reply) -> Response {
+    respond(Err(refusal(100 * u32::from(reply.status().as_u16()) + 1, reply.message())))
 }
 
 fn respond(answer: Answer) -> Response {
@@ -84,6 +102,8 @@ fn refusal(error_code: u32, message: impl ToString) -> Refusal {
 }
 
 struct Call {
+    client: Client,
+    user: User,
     path: BTreeMap<String, String>,
     query: BTreeMap<String, String>,
     body: Bytes,
@@ -141,8 +161,22 @@ impl Call {
         }
     }
 
-    fn id(&self) -> Result<u32, Refusal> {
-        self.path["id"].parse().map_err(|_| refusal(NO_SUCH_SCHEMA, "a schema's id is a number"))
+    fn may_see(&self, subject: &str) -> bool {
+        self.client.may(&self.user, Operation::Describe, guard_of(subject))
+    }
+
+    /// Of a schema that some subject has which the user may describe. Records may outlast all of their schema's
+    /// subjects, and then any user may read it.
+    fn id(&self, registry: &Registry) -> Result<u32, Refusal> {
+        let id = self.path["id"].parse().map_err(|_| refusal(NO_SUCH_SCHEMA, "a schema's id is a number"))?;
+        let subjects =
+            if self.client.settings().enforces_acls() { registry.subjects_of(id)? } else { Vec::new() };
+        match subjects.is_empty() || subjects.iter().any(|subject| self.may_see(subject)) {
+            true => Ok(id),
+            false => {
+                Err(refusal(DENIED, format!("{} may describe no subject that has this schema", self.user)))
+            }
+        }
     }
 
     fn body<T: DeserializeOwned>(&self, error_code: u32) -> Result<T, Refusal> {
@@ -155,6 +189,10 @@ impl Call {
             return Err(refusal(BAD_SCHEMA, format!("the field `{name}` is not supported")));
         }
         let (kind, mut references) = (schema_type.unwrap_or(Kind::Avro), references.unwrap_or_default());
+        for reference in &references {
+            let allowed = self.client.check(&self.user, Operation::Describe, guard_of(&reference.subject));
+            allowed.map_err(|denied| refusal(DENIED, denied))?;
+        }
         if self.flag("normalize") {
             references.sort_by(|one, other| one.name.cmp(&other.name));
             if let (Kind::Avro, Ok(mut json)) = (kind, serde_json::from_str::<Value>(&schema)) {
@@ -182,6 +220,10 @@ fn bare(mut described: Value) -> Value {
     described["schema"].take()
 }
 
+fn subjects(registry: &Registry, call: &Call) -> Answer {
+    Ok(registry.subjects(call.flag("deleted"))?.into_iter().filter(|subject| call.may_see(subject)).collect())
+}
+
 fn versions(registry: &Registry, call: &Call) -> Answer {
     Ok(registry.versions(call.subject(), call.flag("deleted"))?.iter().map(|each| each.version).collect())
 }
@@ -207,11 +249,16 @@ fn delete_version(registry: &Registry, call: &Call) -> Answer {
 }
 
 fn schema(registry: &Registry, call: &Call) -> Answer {
-    Ok(json!(call.formatted(registry, registry.schema(call.id()?)?)?))
+    Ok(json!(call.formatted(registry, registry.schema(call.id(registry)?)?)?))
 }
 
 fn uses(registry: &Registry, call: &Call, show: fn(&Registered) -> Value) -> Answer {
-    Ok(registry.uses(call.id()?)?.iter().map(show).collect())
+    Ok(registry
+        .uses(call.id(registry)?)?
+        .iter()
+        .filter(|each| call.may_see(&each.subject))
+        .map(show)
+        .collect())
 }
 
 fn compatibility(registry: &Registry, call: &Call) -> Answer {

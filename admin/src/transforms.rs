@@ -1,14 +1,16 @@
 //! `/v1/transforms`, which deploys one. In all else a transform is a job.
 
-use axum::Json;
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{RawQuery, State};
+use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use logmill_broker::Client;
+use logmill_broker::security::{Operation, User};
 use logmill_processor::{DeployOptions, Deployment, Processor, Transform};
 use serde::{Deserialize, Serialize};
 
-use crate::jobs::{blocking, refuse_query};
-use crate::refusal::Reply;
+use crate::access::{self, Right};
+use crate::refusal::{Reply, blocking, refuse_query};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,18 +44,21 @@ impl Serialize for Wasm {
 }
 
 pub(crate) async fn deploy(
+    State(client): State<Client>,
     State(processor): State<Processor>,
+    Extension(user): Extension<User>,
     query: RawQuery,
     body: Result<Json<TransformRequest>, JsonRejection>,
 ) -> Result<Json<Deployment>, Reply> {
     refuse_query(query)?;
     let Json(TransformRequest { name, module, transform, dry_run, from_snapshot }) = body?;
+    access::check(&client, &user, Right::Job(Operation::Write), &name)?;
     let deploy = move || {
         processor.deploy_transform(
             &name,
             transform,
             module.0,
-            DeployOptions { dry_run, from_snapshot: from_snapshot.as_deref() },
+            DeployOptions { dry_run, from_snapshot: from_snapshot.as_deref(), user: Some(&user) },
         )
     };
     blocking(deploy).await.map(Json)

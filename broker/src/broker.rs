@@ -1,6 +1,6 @@
 //! Starting and stopping a node, on real parts or simulated ones.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -16,11 +16,13 @@ use crate::catalog::Catalog;
 use crate::clock::{Clock, SystemClock};
 use crate::cluster::Member;
 use crate::driver::{self, Runner, Seeded, Threads};
+use crate::metrics::Meters;
 use crate::node::Node;
 use crate::peer::Network;
 use crate::peer::socket::Sockets;
+use crate::security::Tls;
 use crate::shard::{self, Command, Shard};
-use crate::{Client, Settings, net};
+use crate::{Client, Listener, Settings, net};
 
 /// Batches from this size on go to the journal from the buffer that the socket filled.
 const LEND_BYTES_MIN: usize = 64 << 10;
@@ -28,10 +30,8 @@ const LEND_BYTES_MIN: usize = 64 << 10;
 #[derive(Clone, Debug)]
 pub struct Config {
     pub data_dir: PathBuf,
-    /// Where Kafka clients connect. Port 0 takes a free one.
-    pub listen: Vec<SocketAddr>,
-    /// The host that clients are told to use, and its port if that is not the one listened on.
-    pub advertise: (String, Option<u16>),
+    /// At least one.
+    pub listeners: Vec<Listener>,
     pub node_id: i32,
     pub settings: Settings,
     /// Without it the node is a cluster of one.
@@ -88,7 +88,6 @@ enum Life {
 /// A running node. Dropping it stops it cleanly.
 pub struct Broker {
     node: Arc<Node>,
-    address: Option<SocketAddr>,
     life: watch::Receiver<Life>,
     thread: Option<JoinHandle<()>>,
 }
@@ -100,6 +99,7 @@ pub(crate) struct Parts {
     pub clock: Arc<dyn Clock>,
     pub random: SmallRng,
     pub lend_bytes_min: usize,
+    pub tls: Option<Arc<Tls>>,
 }
 
 impl Broker {
@@ -107,45 +107,41 @@ impl Broker {
     /// other nodes, so it returns at once; await [`ready`](Self::ready).
     pub fn start(config: Config) -> Result<Self, StartError> {
         let (disk, clock) = (Arc::new(RealDisk), Arc::new(SystemClock::default()));
-        let parts = Parts { config, disk, clock, random: rand::make_rng(), lend_bytes_min: LEND_BYTES_MIN };
+        let has_tls = config.listeners.iter().any(|listener| listener.protocol.has_tls);
+        let tls = Tls::start(&config.settings, has_tls).map_err(StartError::Failed)?;
+        let parts =
+            Parts { config, disk, clock, random: rand::make_rng(), lend_bytes_min: LEND_BYTES_MIN, tls };
         Self::launch(parts, Threads::spawn)
     }
 
     pub fn start_simulated(simulation: Simulation) -> Result<Self, StartError> {
         let Simulation { disk, clock, seed, settings } = simulation;
-        let advertise = ("simulated".to_owned(), Some(9092));
-        let config = Config {
-            data_dir: "/data".into(),
-            listen: Vec::new(),
-            advertise,
-            node_id: 1,
-            settings,
-            peering: None,
-        };
+        let listeners = vec![Listener::usual(Vec::new(), ("simulated".to_owned(), Some(9092)))];
+        let config = Config { data_dir: "/data".into(), listeners, node_id: 1, settings, peering: None };
         let mut random = SmallRng::seed_from_u64(seed);
         let runner = Seeded { random: SmallRng::from_rng(&mut random), held: Vec::new() };
         Self::launch(
-            Parts { config, disk: Arc::new(disk), clock, random, lend_bytes_min: usize::MAX },
-            |_| Ok(runner),
+            Parts { config, disk: Arc::new(disk), clock, random, lend_bytes_min: usize::MAX, tls: None },
+            |_, _| Ok(runner),
         )
     }
 
     fn launch<R: Runner + Send + 'static>(
-        parts: Parts,
-        runner: impl FnOnce(mpsc::UnboundedSender<Command>) -> std::io::Result<R>,
+        mut parts: Parts,
+        runner: impl FnOnce(mpsc::UnboundedSender<Command>, &Node) -> std::io::Result<R>,
     ) -> Result<Self, StartError> {
-        let peer_listen = parts.config.peering.as_ref().map(|peering| &peering.listen[..]);
-        let (listeners, peer_listeners) =
-            (net::bind(&parts.config.listen)?, net::bind(peer_listen.unwrap_or_default())?);
-        let first = |listeners: &[TcpListener]| listeners.first().map(TcpListener::local_addr).transpose();
-        let (address, waits) = (first(&listeners)?, peer_listen.is_none());
-        let ports = (address.map(|each| each.port()), first(&peer_listeners)?.map(|each| each.port()));
+        let Config { listeners, peering, settings, .. } = &mut parts.config;
+        let listeners =
+            Result::<Vec<_>, _>::from_iter(listeners.iter_mut().map(|each| net::bind(&mut each.listen)))?;
+        let peer_listeners =
+            peering.as_mut().map_or(Ok(Vec::new()), |peering| net::bind(&mut peering.listen))?;
+        let waits = peering.is_none();
 
         let (commands, inbox) = mpsc::unbounded_channel();
-        let sockets = Sockets::new(commands.clone());
+        let sockets = Sockets::new(commands.clone(), parts.tls.clone().filter(|_| settings.peer_tls));
         let network = (!waits).then(|| Box::new(sockets.clone()) as Box<dyn Network>);
-        let (shard, node) = assemble(parts, ports, commands.clone(), network)?;
-        let runner = runner(commands)?;
+        let (shard, node) = assemble(parts, commands.clone(), network)?;
+        let runner = runner(commands, &node)?;
 
         let (announce, life) = watch::channel(Life::Starting);
         let runtime = driver::runtime()?;
@@ -168,7 +164,7 @@ impl Broker {
             });
         })?;
 
-        let broker = Self { node, address, life, thread: Some(thread) };
+        let broker = Self { node, life, thread: Some(thread) };
         match waits.then(|| crate::threads::block_on(broker.ready())) {
             Some(Err(Ending::Failed(cause))) => Err(StartError::Failed(cause)),
             _ => Ok(broker),
@@ -189,7 +185,7 @@ impl Broker {
 
     /// The first address listened on. A simulated node has none.
     pub fn address(&self) -> Option<SocketAddr> {
-        self.address
+        self.node.listeners[0].listen.first().copied()
     }
 
     /// Resolves if the node stops by itself, as it does when the disk fails.
@@ -222,14 +218,13 @@ impl Broker {
     }
 }
 
-/// Opens the data folder. The ports are those listened on, for clients and for peers.
+/// Opens the data folder. The ports are bound already.
 pub(crate) fn assemble(
-    Parts { config, disk, clock, mut random, lend_bytes_min }: Parts,
-    (own_port, peer_port): (Option<u16>, Option<u16>),
+    Parts { config, disk, clock, mut random, lend_bytes_min, tls }: Parts,
     commands: mpsc::UnboundedSender<Command>,
     network: Option<Box<dyn Network>>,
 ) -> Result<(Shard, Arc<Node>), StartError> {
-    let Config { data_dir, advertise: (host, port), node_id, settings, peering, .. } = config;
+    let Config { data_dir, listeners, node_id, settings, peering } = config;
     let shares = settings.shares();
     let options = Options {
         data_dir: data_dir.clone(),
@@ -243,14 +238,14 @@ pub(crate) fn assemble(
         journal_salt: random.random(),
     };
     let opened = Storage::open(disk.clone(), &options)?;
-    let (id, port) = (NodeId(node_id), port.or(own_port).unwrap_or_default());
+    let (id, (host, port)) = (NodeId(node_id), listeners[0].advertised());
     let (settings, catalog) = (Arc::new(settings), Arc::new(Catalog::new(id)));
-    let peer_address = peering.as_ref().map(|Peering { advertise: (host, port), .. }| {
-        net::address(host, port.or(peer_port).unwrap_or_default())
+    let peer_address = peering.as_ref().map(|Peering { advertise: (host, port), listen, .. }| {
+        net::address(host, port.or(listen.first().map(SocketAddr::port)).unwrap_or_default())
     });
     let (rack, edge_random) = (settings.broker_rack.clone(), SmallRng::from_rng(&mut random));
     let shard = Shard::open(shard::Parts {
-        member: Member { node_id: id, host: host.clone(), port, peer_address, rack, ..Member::default() },
+        member: Member { node_id: id, host, port, peer_address, rack, ..Member::default() },
         settings: settings.clone(),
         catalog: catalog.clone(),
         random,
@@ -262,8 +257,8 @@ pub(crate) fn assemble(
     let node = Node {
         id,
         member: shard.member(),
-        host,
-        port,
+        listeners,
+        tls,
         settings,
         catalog,
         clock,
@@ -276,6 +271,9 @@ pub(crate) fn assemble(
         requests: net::Pool::new(shares.requests),
         answers: net::Pool::new(shares.answers),
         unpacking: Arc::new(tokio::sync::Semaphore::new(1)),
+        passwords: Default::default(),
+        accounts: Default::default(),
+        meters: Meters::new().expect("the names are valid"),
     };
     Ok((shard, Arc::new(node)))
 }

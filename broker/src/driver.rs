@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc as blocking;
 use std::time::Duration;
 
+use prometheus::Histogram;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -96,17 +97,18 @@ pub(crate) struct Threads {
     lanes: Vec<(Lane, blocking::Sender<Task>, std::thread::JoinHandle<()>)>,
     results: UnboundedSender<Command>,
     rested: Instant,
+    syncs: Histogram,
 }
 
 impl Threads {
-    pub fn spawn(results: UnboundedSender<Command>) -> std::io::Result<Self> {
+    pub fn spawn(results: UnboundedSender<Command>, node: &Node) -> std::io::Result<Self> {
         let mut lanes = Vec::new();
         for (lane, name) in [(Lane::Journal, "journal"), (Lane::Background, "segments")] {
             let ((sender, tasks), results) = (blocking::channel::<Task>(), results.clone());
             let work = move || tasks.into_iter().for_each(|task| drop(results.send(run_to_command(task))));
             lanes.push((lane, sender, std::thread::Builder::new().name(name.to_owned()).spawn(work)?));
         }
-        Ok(Self { lanes, results, rested: Instant::now() })
+        Ok(Self { lanes, results, rested: Instant::now(), syncs: node.meters.syncs.clone() })
     }
 }
 
@@ -120,7 +122,14 @@ impl Runner for Threads {
 
     fn start(&mut self, mut task: Task) {
         match (task.lane, self.rested) {
-            (Lane::Journal, _) => self.rested = Instant::now() + FRAME_SPACING,
+            (Lane::Journal, _) => {
+                self.rested = Instant::now() + FRAME_SPACING;
+                let syncs = self.syncs.clone();
+                task = Task {
+                    lane: Lane::Journal,
+                    run: Box::new(move || syncs.observe_closure_duration(task.run)),
+                };
+            }
             (Lane::Rest, rested) if rested <= Instant::now() => return drop(self.results.send((task.run)())),
             // Tokio's timers go by whole milliseconds.
             (Lane::Rest, rested) => {

@@ -20,12 +20,14 @@ mod driver;
 mod errand;
 #[doc(hidden)]
 pub mod folder;
+mod metrics;
 mod net;
 mod node;
 mod partition;
 mod peer;
 mod read;
 mod replication;
+pub mod security;
 mod settings;
 mod shard;
 #[doc(hidden)]
@@ -35,11 +37,14 @@ pub mod threads;
 
 pub use broker::{Broker, Config, Ending, Peering, Simulation, StartError};
 pub use catalog::Topic;
-pub use client::{Client, Fetched, Interrupt, TransactionalProducer};
+pub use client::{Client, Fetched, Interrupt, Reach, TransactionalProducer};
 pub use cluster::{ClusterStatus, Move, NodeState, NodeStatus, PartitionHealth};
 pub use controller::Refusal;
+pub use errand::{Extent, GroupView};
+pub use metrics::{Readings, Seldom};
 #[doc(hidden)]
 pub use net::{Eviction, Place, Places};
+pub use net::{Listener, Protocol};
 pub use partition::Bounds;
-pub use settings::{Overrides, SettingError, Settings, TopicConfig};
+pub use settings::{HttpSettings, ListenerSettings, Overrides, SettingError, Settings, TopicConfig};
 pub use shard::FetchFrom;

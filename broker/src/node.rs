@@ -17,6 +17,11 @@ use crate::controller::{self, Applied, Layout, Refusal};
 use crate::coordinator::machine::{Claim, Reply};
 use crate::coordinator::{self, Coordinator, group, transaction};
 use crate::errand::{self, Numbered, PATIENCE_MS};
+use crate::metrics::Meters;
+use crate::net::Listener;
+use crate::security::Tls;
+use crate::security::password::Passwords;
+use crate::security::quota::Accounts;
 use crate::settings::{Overrides, Settings};
 use crate::shard::{Command, Coordination, IN_DOUBT, Shard, Wait};
 
@@ -28,9 +33,9 @@ const INTERNAL_DELETE_RETENTION_MS: u64 = 60_000;
 pub(crate) struct Node {
     pub id: NodeId,
     pub member: MemberId,
-    /// With `port`, where clients are told to connect.
-    pub host: String,
-    pub port: u16,
+    /// As they are bound. There is at least one.
+    pub listeners: Vec<Listener>,
+    pub tls: Option<Arc<Tls>>,
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
     pub clock: Arc<dyn Clock>,
@@ -46,6 +51,9 @@ pub(crate) struct Node {
     pub answers: Arc<crate::net::Pool>,
     /// Requests that decompress to very much take turns.
     pub unpacking: Arc<tokio::sync::Semaphore>,
+    pub passwords: Passwords,
+    pub accounts: Accounts,
+    pub meters: Meters,
 }
 
 /// Never one whose base 64 starts with a dash, which Kafka's tools would take for a flag.

@@ -1,5 +1,7 @@
 //! The edge's half of reading: the shard says what is where, and the disk is read here.
 
+use std::sync::atomic::Ordering;
+
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::batches;
@@ -43,9 +45,8 @@ pub(crate) async fn fetch(
     fetch: Fetch,
 ) -> Result<Vec<Result<PartitionData, ErrorCode>>, ErrorCode> {
     let committed_only = fetch.committed_only;
-    let is_one_node = node.catalog.cluster().is_one_node();
     let ids =
-        Vec::from_iter(fetch.partitions.iter().filter(|_| !is_one_node).map(|(from, _)| from.partition));
+        smallvec::SmallVec::<[_; 8]>::from_iter(fetch.partitions.iter().map(|(from, _)| from.partition));
     let found = node.send(|reply| Command::Fetch(fetch, reply)).await.map_err(|_| STOPPING)?;
     let (mut outcomes, mut reading) = (Vec::with_capacity(found.len()), Vec::new());
     let mut share = node.answers.take(0);
@@ -73,10 +74,18 @@ pub(crate) async fn fetch(
             ((read, _), outcome) => *outcome = read.map_err(storage_error).and(outcome.clone()),
         }
     }
-    // Only a deposed leader lacks an offset that a later one has served, and its reader must not start afresh.
     for (id, outcome) in ids.into_iter().zip(&mut outcomes) {
-        if matches!(outcome, Err(ErrorCode::OffsetOutOfRange)) {
-            *outcome = node.confirm(id).await.and(Err(ErrorCode::OffsetOutOfRange));
+        match outcome {
+            // Only a deposed leader lacks an offset that a later one has served, and its reader must not start afresh.
+            Err(ErrorCode::OffsetOutOfRange) => {
+                *outcome = node.confirm(id).await.and(Err(ErrorCode::OffsetOutOfRange))
+            }
+            Ok(data) if !data.records.is_empty() => {
+                let bytes = data.records.iter().map(Bytes::len).sum::<usize>() as u64;
+                node.catalog
+                    .traffic(id.topic, |traffic| traffic.read_bytes.fetch_add(bytes, Ordering::Relaxed));
+            }
+            _ => {}
         }
     }
     Ok(outcomes)

@@ -73,13 +73,13 @@ impl Process {
         let (network, seeds) = network.unzip();
         let advertise = (host, None);
         let peering = seeds.map(|seeds| Peering { listen: Vec::new(), advertise: advertise.clone(), seeds });
-        let config =
-            Config { data_dir: "/data".into(), listen: Vec::new(), advertise, node_id, settings, peering };
+        let listeners = vec![crate::Listener::usual(Vec::new(), advertise)];
+        let config = Config { data_dir: "/data".into(), listeners, node_id, settings, peering };
         let random = SmallRng::seed_from_u64(seed);
-        let parts = Parts { config, disk: Arc::new(disk), clock, random, lend_bytes_min: usize::MAX };
+        let parts =
+            Parts { config, disk: Arc::new(disk), clock, random, lend_bytes_min: usize::MAX, tls: None };
         let (commands, inbox) = mpsc::unbounded_channel();
-        let (shard, node) =
-            assemble(parts, (None, None), commands, network).map_err(|error| error.to_string())?;
+        let (shard, node) = assemble(parts, commands, network).map_err(|error| error.to_string())?;
         Ok(Self { shard, node, inbox, next: None })
     }
 
@@ -159,7 +159,7 @@ impl Door {
 
     /// Takes a frame without its length. An error is why the connection would close.
     pub fn serve(&self, frame: Bytes) -> impl Future<Output = Result<Vec<Bytes>, String>> + use<> {
-        let started = crate::api::dispatch(frame, &self.0, &Arc::default(), [127, 0, 0, 1].into());
+        let started = crate::api::dispatch(frame, &self.0, &Arc::new(crate::api::Session::in_process(None)));
         async { started?.answer.await }
     }
 

@@ -1,18 +1,22 @@
 //! Calls a node's HTTP API.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use logmill_admin::{DeployRequest, RebalanceRequest, Refusal, TransformRequest};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use logmill_admin::{DeployRequest, Proposal, QueryRequest, RebalanceRequest, Refusal, TransformRequest};
 use logmill_broker::backup::{Cut, PartitionCut};
 use logmill_broker::{ClusterStatus, Move};
-use logmill_processor::{Deployment, Explanation, JobStatus};
+use logmill_processor::{Deployment, Explanation, JobStatus, QueryEvent};
 use logmill_protocol::ids::{Offset, PartitionId, ProducerId};
 use serde::de::DeserializeOwned;
-use ureq::http::{Response, Uri};
-use ureq::{Agent, Body};
+use ureq::http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use ureq::middleware::MiddlewareNext;
+use ureq::{Agent, Body, SendBody};
+
+use crate::credentials::{self, Login};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(100);
@@ -29,21 +33,54 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(admin: &str) -> Result<Self> {
-        let (scheme, rest) = admin.trim().split_once("://").unwrap_or(("http", admin.trim()));
-        let base = format!("http://{}", rest.trim_end_matches('/'));
+    pub(crate) fn new(admin: &str, security: &credentials::Flags, login: Option<Login>) -> Result<Self> {
+        let usual = if security.has_tls() { "https" } else { "http" };
+        let (scheme, rest) = admin.trim().split_once("://").unwrap_or((usual, admin.trim()));
+        let (scheme, rest) = (scheme.to_lowercase(), rest.trim_end_matches('/'));
+        let base = format!("{scheme}://{rest}");
         ensure!(
-            scheme.eq_ignore_ascii_case("http") && base.parse::<Uri>().is_ok(),
-            "--admin {admin:?} is not a plain HTTP address, such as http://127.0.0.1:9644"
+            matches!(&*scheme, "http" | "https") && base.parse::<Uri>().is_ok(),
+            "--admin {admin:?} is not an HTTP address, such as http://127.0.0.1:9644"
         );
         // Like the Kafka connections, these go straight to the node, whatever proxy is set for the web.
-        let config = Agent::config_builder()
+        let mut config = Agent::config_builder()
             .proxy(None)
             .max_redirects(0)
             .http_status_as_error(false)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(CALL_TIMEOUT));
+        if scheme == "https" {
+            config = config.tls_config(security.for_http()?);
+        }
+        if let Some(Login { user, password, .. }) = login {
+            let value: HeaderValue =
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))).try_into()?;
+            config = config.middleware(move |mut request: Request<SendBody>, next: MiddlewareNext| {
+                request.headers_mut().insert(header::AUTHORIZATION, value.clone());
+                next.handle(request)
+            });
+        }
         Ok(Self { agent: config.build().new_agent(), base })
+    }
+
+    /// Dropping the events ends the query.
+    pub(crate) fn query(
+        &self,
+        request: &QueryRequest,
+    ) -> Result<impl Iterator<Item = Result<QueryEvent>> + use<>> {
+        let endless =
+            self.agent.post(format!("{}/v1/queries", self.base)).config().timeout_global(None).build();
+        let lines =
+            BufReader::new(self.accepted(endless.send_json(request))?.into_body().into_reader()).lines();
+        Ok(lines.map(|line| Ok(serde_json::from_str(&line.context("the connection to the node is lost")?)?)))
+    }
+
+    pub(crate) fn propose(&self, topic: &str) -> Result<Proposal> {
+        self.read(
+            self.accepted(
+                self.agent.get(format!("{}/v1/topics/{}/table", self.base, segment(topic))).call(),
+            )?,
+        )
     }
 
     pub(crate) fn deploy(&self, request: &DeployRequest) -> Result<Deployment> {
@@ -146,9 +183,7 @@ impl Api {
     }
 
     fn job(&self, name: &str) -> String {
-        let spell =
-            |b: u8| if b.is_ascii_alphanumeric() { char::from(b).to_string() } else { format!("%{b:02X}") };
-        format!("{}/{}", self.jobs(), name.bytes().map(spell).collect::<String>())
+        format!("{}/{}", self.jobs(), segment(name))
     }
 
     fn accepted(&self, outcome: Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
@@ -157,15 +192,24 @@ impl Api {
                 ureq::Error::Timeout(ureq::Timeout::Global) => {
                     return anyhow!("{} did not answer in time; `logmill job list` shows what it did", self.base);
                 }
-                ureq::Error::Io(cause) => cause.kind().to_string(),
-                other => other.to_string(),
+                ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => cause.kind().to_string(),
+                ureq::Error::Timeout(_) | ureq::Error::HostNotFound => error.to_string(),
+                other => {
+                    return anyhow!("cannot talk to the node at {} ({other}); check --admin and the --tls flags", self.base);
+                }
             };
             anyhow!(
                 "cannot reach the node at {} ({cause}); start one with `logmill start`, or give its HTTP address with --admin",
                 self.base
             )
         })?;
-        if response.status().is_success() { Ok(response) } else { Err(Refused(self.read(response)?).into()) }
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            StatusCode::UNAUTHORIZED => {
+                bail!("{}; check --user and its password", self.read::<Refusal>(response)?.error)
+            }
+            _ => Err(Refused(self.read(response)?).into()),
+        }
     }
 
     fn read<T: DeserializeOwned>(&self, mut response: Response<Body>) -> Result<T> {
@@ -177,4 +221,10 @@ impl Api {
             )
         })
     }
+}
+
+fn segment(name: &str) -> String {
+    let spell =
+        |b: u8| if b.is_ascii_alphanumeric() { char::from(b).to_string() } else { format!("%{b:02X}") };
+    name.bytes().map(spell).collect()
 }

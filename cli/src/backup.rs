@@ -12,7 +12,6 @@ use logmill_protocol::batch::batches;
 use logmill_protocol::ids::{Offset, PartitionId};
 use serde::{Deserialize, Serialize};
 
-use crate::api::Api;
 use crate::output::Report;
 use crate::target::Target;
 
@@ -57,7 +56,7 @@ fn partitions(topic: &TopicCut) -> impl Iterator<Item = (PartitionId, &Partition
 }
 
 pub(crate) fn back_up(Flags { place, target }: &Flags) -> Result<()> {
-    let (api, at_place) = (Api::new(&target.admin)?, |cause| anyhow!("{place}: {cause}"));
+    let (api, at_place) = (target.api()?, |cause| anyhow!("{place}: {cause}"));
     let archive = Archive::open(place, true).map_err(at_place)?;
     ensure!(
         archive.is_empty().map_err(at_place)?,
@@ -94,7 +93,7 @@ pub(crate) fn back_up(Flags { place, target }: &Flags) -> Result<()> {
 }
 
 pub(crate) fn restore(Flags { place, target }: &Flags) -> Result<()> {
-    let (api, at_place) = (Api::new(&target.admin)?, |cause| anyhow!("{place}: {cause}"));
+    let (api, at_place) = (target.api()?, |cause| anyhow!("{place}: {cause}"));
     let archive = Archive::open(place, false).map_err(at_place)?;
     let text = archive.get(INDEX).map_err(at_place)?;
     let index = Index::decode(

@@ -46,7 +46,7 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
-    let (api, format) = (Api::new(&target.admin)?, target.format());
+    let (api, format) = (target.api()?, target.format());
     match command {
         Command::Health => health(&api.cluster()?, format),
         Command::Nodes => nodes(&api.cluster()?).print(format),

@@ -1,8 +1,12 @@
 //! The flags that every admin command takes.
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
 
 use crate::address::Address;
+use crate::api::Api;
+use crate::credentials::{self, Credentials, Login};
 use crate::kafka::Client;
 use crate::output::Format;
 
@@ -16,17 +20,31 @@ pub(crate) struct Target {
     #[arg(long, global = true, env = "LOGMILL_BROKERS", value_name = "HOST:PORT")]
     #[arg(value_delimiter = ',', default_value = KAFKA_DEFAULT)]
     brokers: Vec<Address>,
-    /// A node's HTTP address
+    /// A node's HTTP address; without http:// or https:// it follows --tls
     #[arg(long, global = true, env = "LOGMILL_ADMIN", value_name = "URL", default_value = HTTP_DEFAULT)]
-    pub admin: String,
+    admin: String,
     /// How to print the result [default: table, but json for `topic consume`]
     #[arg(long, global = true, env = "LOGMILL_FORMAT", ignore_case = true)]
     pub format: Option<Format>,
+    #[command(flatten)]
+    security: credentials::Flags,
+    /// So that a password is asked for once.
+    #[arg(skip)]
+    login: OnceLock<Option<Login>>,
 }
 
 impl Target {
     pub(crate) fn connect(&self) -> Result<Client> {
-        Client::connect(&self.brokers)
+        Client::connect(&self.brokers, Credentials { login: self.login()?, tls: self.security.for_kafka()? })
+    }
+
+    pub(crate) fn api(&self) -> Result<Api> {
+        Api::new(&self.admin, &self.security, self.login()?)
+    }
+
+    fn login(&self) -> Result<Option<Login>> {
+        let login = self.login.get().cloned().map_or_else(|| self.security.login(), Ok)?;
+        Ok(self.login.get_or_init(|| login).clone())
     }
 
     pub(crate) fn format(&self) -> Format {

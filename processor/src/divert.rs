@@ -52,6 +52,12 @@ pub(crate) fn origin<'a>(headers: &'a [Header<'a>]) -> Option<(&'a [Header<'a>],
     Some((own, topic?, partition?.parse().ok()?, Offset(offset?.parse().ok()?)))
 }
 
+/// Why a record with these headers was rejected.
+pub(crate) fn cause(headers: &[Header]) -> String {
+    let cause = headers.iter().rfind(|(name, _)| *name == b"logmill.error").and_then(|(_, cause)| *cause);
+    String::from_utf8_lossy(cause.unwrap_or_default()).into_owned()
+}
+
 /// Writes rejected rows that no single record gave.
 pub(crate) fn results(rejected: Vec<Rejection<Vec<u8>>>, output: &mut dyn Output) -> Result<(), Fault> {
     rejected.iter().try_for_each(|rejection| {

@@ -19,6 +19,9 @@ pub enum Error {
     /// The broker could not serve the request; it may work later.
     #[error("{0}")]
     Unavailable(String),
+    /// The user lacks rights.
+    #[error("{0}")]
+    Denied(String),
 }
 
 impl From<Fault> for Error {

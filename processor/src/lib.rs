@@ -22,6 +22,8 @@ mod output;
 mod outside;
 mod parallel;
 mod peer;
+mod permit;
+mod query;
 pub mod registry;
 mod retry;
 #[doc(hidden)]
@@ -36,10 +38,11 @@ mod threads;
 pub use error::Error;
 pub use logmill_sql::plan::Explanation;
 pub use logmill_wasm::MODULE_BYTES_MAX;
-pub use names::logs_topic;
+pub use names::{job_id, logs_topic};
 pub use outside::Folders;
 #[doc(hidden)]
 pub use outside::files::Archive;
+pub use query::{Query, QueryEvent};
 pub use status::{
     Counts, Deployment, JobState, JobStatus, OperatorStatus, PartitionName, PartitionState, PartitionStatus,
     Replay, TransformStatus, WindowDue, WorkerStatus,

@@ -20,6 +20,11 @@ pub(crate) fn is_reserved(topic: &str) -> bool {
         || topic == SCHEMAS_TOPIC
 }
 
+/// A job's consumer group and transactional id. An ACL on that id is one on the job.
+pub fn job_id(job: &str) -> String {
+    format!("{RESERVED_PREFIX}{job}")
+}
+
 /// The topic that holds what a transform prints, a record for each line.
 pub fn logs_topic(transform: &str) -> String {
     format!("{RESERVED_PREFIX}{transform}.logs")
@@ -44,7 +49,7 @@ impl JobName {
 
     /// The consumer group that shows the job's offsets, and also its transactional id.
     pub(crate) fn group(&self) -> String {
-        format!("{RESERVED_PREFIX}{self}")
+        job_id(&self.0)
     }
 
     pub(crate) fn state_topic(&self) -> String {

@@ -54,6 +54,9 @@ pub struct JobStatus {
     pub counts: Counts,
     /// Offsets that are still to be read, over all partitions.
     pub backlog: u64,
+    /// The age, by its timestamp, of the next record in the partition with the most backlog. 0 with no backlog.
+    #[serde(default)]
+    pub processing_lag_ms: Option<u64>,
     /// The job's event time: the least watermark of its sources.
     pub watermark_ms: Option<i64>,
     /// The partition that keeps `watermark_ms` from advancing.
@@ -66,7 +69,10 @@ pub struct JobStatus {
     /// `None` for a job of SQL.
     #[serde(default)]
     pub transform: Option<TransformStatus>,
-    /// The node that owns the job.
+    /// The user who last deployed it, and whose rights it has. `None` for the anonymous one.
+    #[serde(default)]
+    pub owner: Option<String>,
+    /// The node that runs the job.
     #[serde(default)]
     pub node: Option<i32>,
     /// How many workers the job has, or had when it stopped; 0 if that is not known.

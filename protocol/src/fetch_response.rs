@@ -35,6 +35,7 @@ pub struct TopicData {
 #[derive(Debug, Default)]
 pub struct FetchResponse {
     pub error: Option<ErrorCode>,
+    pub throttle_time_ms: i32,
     pub session_id: i32,
     pub topics: Vec<TopicData>,
 }
@@ -45,7 +46,7 @@ impl FetchResponse {
         let mut out = Pieces { version, done: vec![Bytes::new()], open: BytesMut::with_capacity(1024) };
         out.open.put_i32(correlation_id);
         out.end_struct();
-        out.open.put_i32(0); // throttle time
+        out.open.put_i32(self.throttle_time_ms);
         if version >= 7 {
             out.open.put_i16(self.error.map_or(0, |error| error.code()));
             out.open.put_i32(self.session_id);

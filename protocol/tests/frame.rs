@@ -68,7 +68,7 @@ fn a_fetch_response_in_pieces_decodes_in_every_version() {
         };
         let partitions = vec![(4, Ok(data)), (5, Err(ErrorCode::OffsetOutOfRange))];
         let topics = vec![TopicData { name: wire_text("t"), id: TopicId::default(), partitions }];
-        let frame = FetchResponse { error: None, session_id: 0, topics }.encode(version, 77).concat();
+        let frame = FetchResponse { topics, ..Default::default() }.encode(version, 77).concat();
         assert_eq!(frame[..LENGTH_BYTES], ((frame.len() - LENGTH_BYTES) as u32).to_be_bytes());
 
         let body = Bytes::from(frame).slice(LENGTH_BYTES..);

@@ -11,16 +11,19 @@ use logmill_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
 use super::add_partitions_to_txn::add;
 use super::{Api, Call};
 use crate::coordinator::Coordinator;
+use crate::security::{Operation, Resource};
 
 impl Api for AddOffsetsToTxnRequest {
     const SERVED: RangeInclusive<i16> = 0..=4;
 
     async fn serve(self, call: &Call) -> AddOffsetsToTxnResponse {
         let producer = Producer::new(self.producer_id.0, self.producer_epoch);
-        let outcome = match call.node.coordinator_partition(Coordinator::Group, &self.group_id).await {
-            Ok(partition) => add(call, &self.transactional_id, producer, vec![partition]).await,
-            Err(code) => Err(code),
+        let outcome = async {
+            call.check_transaction(&self.transactional_id)?;
+            call.check(Operation::Read, Resource::group(&self.group_id))?;
+            let partition = call.node.coordinator_partition(Coordinator::Group, &self.group_id).await?;
+            add(call, &self.transactional_id, producer, vec![partition]).await
         };
-        AddOffsetsToTxnResponse::default().with_error_code(error_code(&outcome))
+        AddOffsetsToTxnResponse::default().with_error_code(error_code(&outcome.await))
     }
 }

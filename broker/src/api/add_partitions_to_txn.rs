@@ -14,6 +14,7 @@ use logmill_protocol::{ErrorCode, error_code};
 
 use super::{Api, Call};
 use crate::coordinator::transaction::{Request, fenced_code};
+use crate::security::Operation;
 
 impl Api for AddPartitionsToTxnRequest {
     const SERVED: RangeInclusive<i16> = 0..=3;
@@ -23,24 +24,32 @@ impl Api for AddPartitionsToTxnRequest {
         for topic in self.v3_and_below_topics {
             named.entry(topic.name).or_default().extend(topic.partitions);
         }
+        let allowed = call.check_transaction(&self.v3_and_below_transactional_id).map_err(ErrorCode::from);
         let resolve = |(name, indexes): (TopicName, BTreeSet<i32>)| {
-            let topic = call.node.catalog.topic(&name);
-            let find = |index| (index, topic.as_ref().and_then(|topic| topic.partition(index)));
+            let topic = allowed.and_then(|()| call.topic(Operation::Write, &name));
+            let find = |index| {
+                (
+                    index,
+                    topic
+                        .clone()
+                        .and_then(|topic| topic.partition(index).ok_or(ErrorCode::UnknownTopicOrPartition)),
+                )
+            };
             (name, indexes.into_iter().map(find).collect::<Vec<_>>())
         };
         let topics: Vec<_> = named.into_iter().map(resolve).collect();
 
-        // One unknown partition keeps all of them out.
+        // One partition that is unknown or denied keeps all of them out.
         let partitions =
-            topics.iter().flat_map(|(_, found)| found).map(|(_, partition)| *partition).collect();
+            topics.iter().flat_map(|(_, found)| found).map(|(_, partition)| partition.ok()).collect();
         let producer = Producer::new(self.v3_and_below_producer_id.0, self.v3_and_below_producer_epoch);
         let outcome = match partitions {
             Some(partitions) => add(call, &self.v3_and_below_transactional_id, producer, partitions).await,
             None => Err(ErrorCode::OperationNotAttempted),
         };
 
-        let partition_result = |(index, partition): (i32, Option<PartitionId>)| {
-            let outcome = partition.map_or(Err(ErrorCode::UnknownTopicOrPartition), |_| outcome);
+        let partition_result = |(index, partition): (i32, Result<PartitionId, ErrorCode>)| {
+            let outcome = partition.and(outcome);
             AddPartitionsToTxnPartitionResult::default()
                 .with_partition_index(index)
                 .with_partition_error_code(error_code(&outcome))

@@ -11,10 +11,6 @@ use crate::cluster::{Holders, Member};
 use crate::controller::Refusal;
 use crate::node::Node;
 
-/// Everybody may do everything. These are the bits of the ACL operations that apply to each resource.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 /// The error code and message of a result.
 pub(super) fn verdict<T>(outcome: &Result<T, Refusal>) -> (i16, Option<StrBytes>) {
     match outcome {

@@ -26,7 +26,7 @@ impl Api for AlterConfigsRequest {
             edits: resource.configs.iter().map(edit).collect(),
         }));
         let manner = Manner { from_scratch: true, validate_only: self.validate_only };
-        let outcomes = alter_all(&call.node, alterations, manner).await;
+        let outcomes = alter_all(call, alterations, manner).await;
         let responses = self.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
             let (code, message) = verdict(&outcome);
             AlterConfigsResourceResponse::default()

@@ -17,12 +17,18 @@ use super::{Api, Call};
 use crate::cluster::Holders;
 use crate::controller::{Command, Refusal, rules};
 use crate::node::Node;
+use crate::security::Operation;
 
 impl Api for AlterPartitionReassignmentsRequest {
     const SERVED: RangeInclusive<i16> = 0..=1;
     const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> AlterPartitionReassignmentsResponse {
+        if let Err(denied) = call.check_cluster(Operation::Alter) {
+            return AlterPartitionReassignmentsResponse::default()
+                .with_error_message(Some(denied.to_string().into()))
+                .with_error_code(ErrorCode::from(denied).code());
+        }
         let (node, may_resize) = (&call.node, self.allow_replication_factor_change);
         let planned = Vec::from_iter(self.topics.iter().map(|topic| {
             Vec::from_iter(topic.partitions.iter().map(|asked| plan(node, &topic.name, asked, may_resize)))

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use logmill_protocol::StrBytes;
 use logmill_protocol::ids::NodeId;
 
+use super::Call;
 use super::admin::invalid_request;
 use crate::controller::{Command, Refusal, rules};
 use crate::coordinator::group::check_group_id;
 use crate::node::Node;
+use crate::security::{Operation, Resource};
 use crate::settings::topic::{self, Edit};
 use crate::settings::{GroupTimes, Scope};
 
@@ -37,6 +39,15 @@ pub(super) fn required(value: Option<&StrBytes>) -> Result<String, Refusal> {
     value.map(ToString::to_string).ok_or_else(|| invalid_request("a setting's value cannot be null"))
 }
 
+/// What an ACL must be about, to give rights on a resource's settings.
+pub(super) fn guarded_by(kind: i8, name: &str) -> Resource<'_> {
+    match kind {
+        TOPIC => Resource::topic(name),
+        GROUP => Resource::group(name),
+        _ => Resource::CLUSTER,
+    }
+}
+
 /// The resource, which is not a topic.
 pub(super) fn scope(node: &Node, kind: i8, name: &str) -> Result<Scope, Refusal> {
     let fault = match kind {
@@ -57,11 +68,7 @@ pub(super) fn scope(node: &Node, kind: i8, name: &str) -> Result<Scope, Refusal>
 }
 
 /// The outcome of each alteration, in order. Each is applied whole or not at all.
-pub(super) async fn alter_all(
-    node: &Arc<Node>,
-    all: Vec<Alteration>,
-    manner: Manner,
-) -> Vec<Result<(), Refusal>> {
+pub(super) async fn alter_all(call: &Call, all: Vec<Alteration>, manner: Manner) -> Vec<Result<(), Refusal>> {
     let mut mentions = BTreeMap::<_, usize>::new();
     for each in &all {
         *mentions.entry((each.kind, each.name.clone())).or_default() += 1;
@@ -69,15 +76,16 @@ pub(super) async fn alter_all(
     let mut outcomes = Vec::with_capacity(all.len());
     for each in all {
         outcomes.push(match mentions[&(each.kind, each.name.clone())] {
-            1 => alter(node, each, manner).await,
+            1 => alter(call, each, manner).await,
             _ => Err(invalid_request("the request names this resource twice")),
         });
     }
     outcomes
 }
 
-async fn alter(node: &Arc<Node>, alteration: Alteration, manner: Manner) -> Result<(), Refusal> {
-    let mut edits = BTreeMap::new();
+async fn alter(call: &Call, alteration: Alteration, manner: Manner) -> Result<(), Refusal> {
+    call.check(Operation::AlterConfigs, guarded_by(alteration.kind, &alteration.name))?;
+    let (node, mut edits) = (&call.node, BTreeMap::new());
     for (name, edit) in alteration.edits {
         if edits.insert(name.to_string(), edit?).is_some() {
             return Err(invalid_request("the request names a setting twice"));

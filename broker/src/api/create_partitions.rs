@@ -3,7 +3,6 @@
 //! Departure: the internal topics cannot grow, since that would move keys between coordinators.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use logmill_protocol::ErrorCode;
 use logmill_protocol::messages::create_partitions_request::CreatePartitionsTopic;
@@ -13,7 +12,7 @@ use logmill_protocol::messages::{CreatePartitionsRequest, CreatePartitionsRespon
 use super::admin::{all_holders, once_each, verdict};
 use super::{Api, Call};
 use crate::controller::{Refusal, grow_topic, rules};
-use crate::node::Node;
+use crate::security::{Operation, Resource};
 
 impl Api for CreatePartitionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=3;
@@ -23,7 +22,7 @@ impl Api for CreatePartitionsRequest {
         let mut results = Vec::new();
         for (asked, unique) in once_each(self.topics, |topic| topic.name.clone()) {
             let (code, message) = verdict(&match unique {
-                Ok(()) => grow(&call.node, &asked, self.validate_only).await,
+                Ok(()) => grow(call, &asked, self.validate_only).await,
                 twice => twice,
             });
             let result = CreatePartitionsTopicResult::default().with_name(asked.name);
@@ -33,7 +32,9 @@ impl Api for CreatePartitionsRequest {
     }
 }
 
-async fn grow(node: &Arc<Node>, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+async fn grow(call: &Call, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+    call.check(Operation::Alter, Resource::topic(&asked.name))?;
+    let node = &call.node;
     let topic = rules::existing(&node.catalog, &asked.name)?;
     rules::check_growth(&node.catalog, &topic, asked.count)?;
     let mut assigned = None;

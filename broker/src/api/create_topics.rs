@@ -17,6 +17,7 @@ use super::{Api, Call};
 use crate::catalog::{self, Topic};
 use crate::controller::{Layout, Refusal, create_topic, rules};
 use crate::node::Node;
+use crate::security::{Operation, Resource};
 use crate::settings::{Overrides, topic};
 
 /// Stands for the node's default, as a partition count and as a replication factor.
@@ -33,9 +34,9 @@ impl Api for CreateTopicsRequest {
         let node = &call.node;
         let mut results = Vec::new();
         for (asked, unique) in once_each(self.topics, |topic| topic.name.clone()) {
-            let outcome = match unique {
+            let outcome = match unique.and_then(|()| Ok(call.check_creation(&asked.name)?)) {
                 Ok(()) => create(node, &asked, self.validate_only).await,
-                Err(twice) => Err(twice),
+                Err(refusal) => Err(refusal),
             };
             let (code, message) = verdict(&outcome);
             let result = CreatableTopicResult::default()
@@ -43,6 +44,14 @@ impl Api for CreateTopicsRequest {
                 .with_error_code(code)
                 .with_error_message(message);
             results.push(match outcome {
+                Ok((topic, _))
+                    if call.version >= FIRST_WITH_SETTINGS
+                        && !call.may(Operation::DescribeConfigs, Resource::topic(&topic.name)) =>
+                {
+                    result
+                        .with_topic_id(topic.id.0)
+                        .with_topic_config_error_code(ErrorCode::TopicAuthorizationFailed.code())
+                }
                 Ok((topic, replicas)) if call.version >= FIRST_WITH_SETTINGS => result
                     .with_topic_id(topic.id.0)
                     .with_num_partitions(topic.partitions)

@@ -9,6 +9,7 @@ use logmill_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 use super::admin::distinct;
 use super::{Api, Call};
 use crate::coordinator::group::Request;
+use crate::security::Operation;
 
 impl Api for DeleteGroupsRequest {
     const SERVED: RangeInclusive<i16> = 0..=2;
@@ -17,8 +18,10 @@ impl Api for DeleteGroupsRequest {
     async fn serve(self, call: &Call) -> DeleteGroupsResponse {
         let mut results = Vec::new();
         for id in distinct(self.groups_names) {
-            let outcome =
-                call.node.ask_group(&id, |reply| Request::Delete(id.0.clone(), reply)).await.flatten();
+            let outcome = call
+                .ask_group((Operation::Delete, &id), |reply| Request::Delete(id.0.clone(), reply))
+                .await
+                .flatten();
             results.push(
                 DeletableGroupResult::default().with_group_id(id).with_error_code(error_code(&outcome)),
             );

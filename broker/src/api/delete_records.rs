@@ -13,6 +13,7 @@ use tokio::sync::oneshot::Receiver;
 
 use super::{Api, Call};
 use crate::node::STOPPING;
+use crate::security::Operation;
 use crate::shard::Command;
 
 const HIGH_WATERMARK: i64 = -1;
@@ -54,7 +55,7 @@ fn trim(
     asked: &DeleteRecordsPartition,
     call: &Call,
 ) -> Result<Receiver<Result<Offset, ErrorCode>>, ErrorCode> {
-    let topic = call.node.catalog.topic(topic).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+    let topic = call.topic(Operation::Delete, topic)?;
     let partition = topic.partition(asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
     if topic.is_internal() {
         return Err(ErrorCode::InvalidTopicException);

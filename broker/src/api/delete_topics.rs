@@ -16,6 +16,7 @@ use super::admin::{invalid_request, once_each, verdict};
 use super::{Api, Call};
 use crate::catalog::Topic;
 use crate::controller::{Command, Refusal, rules};
+use crate::security::{Operation, Resource};
 
 const FIRST_WITH_DELETION_DISABLED: i16 = 3;
 
@@ -68,10 +69,18 @@ fn find(call: &Call, asked: &DeleteTopicState) -> Result<Arc<Topic>, Refusal> {
         return Err(Refusal::new(code, "delete.topic.enable is false"));
     }
     match (&asked.name, asked.topic_id) {
-        (Some(name), id) if id.is_nil() => rules::existing(catalog, name),
-        (None, id) if !id.is_nil() => catalog.topic_by_id(TopicId(id)).ok_or_else(|| {
-            Refusal::new(ErrorCode::UnknownTopicId, format!("there is no topic with the id {id}"))
-        }),
+        (Some(name), id) if id.is_nil() => {
+            call.check(Operation::Delete, Resource::topic(name))?;
+            rules::existing(catalog, name)
+        }
+        (None, id) if !id.is_nil() => {
+            let unknown =
+                || Refusal::new(ErrorCode::UnknownTopicId, format!("there is no topic with the id {id}"));
+            let topic = catalog.topic_by_id(TopicId(id)).ok_or_else(unknown)?;
+            // The reason would tell the topic's name.
+            call.check(Operation::Delete, Resource::topic(&topic.name)).map_err(ErrorCode::from)?;
+            Ok(topic)
+        }
         _ => Err(invalid_request("give either a topic's name or its id")),
     }
 }

@@ -6,7 +6,7 @@ use logmill_protocol::messages::describe_cluster_response::DescribeClusterBroker
 use logmill_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{CLUSTER_OPERATIONS, brokers, controller};
+use super::admin::{brokers, controller};
 use super::{Api, Call};
 
 const BROKERS: i8 = 1;
@@ -29,7 +29,7 @@ impl Api for DescribeClusterRequest {
                 .with_error_message(Some("this is a broker's port".into()));
         }
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = call.cluster_operations();
         }
         let cluster = node.catalog.cluster();
         let listed = if self.include_fenced_brokers {
@@ -37,14 +37,16 @@ impl Api for DescribeClusterRequest {
         } else {
             brokers(&cluster, u64::MAX)
         };
-        let brokers = listed.into_iter().map(|member| {
-            DescribeClusterBroker::default()
-                .with_broker_id(BrokerId(member.node_id.0))
-                .with_host(wire_text(&member.host))
-                .with_port(member.port.into())
-                .with_rack(member.rack.as_deref().map(wire_text))
-                .with_is_fenced(!cluster.is_up(member.id))
-        });
+        let brokers = listed.into_iter().filter_map(|member| Some((member, call.address_of(member)?))).map(
+            |(member, (host, port))| {
+                DescribeClusterBroker::default()
+                    .with_broker_id(BrokerId(member.node_id.0))
+                    .with_host(host)
+                    .with_port(port)
+                    .with_rack(member.rack.as_deref().map(wire_text))
+                    .with_is_fenced(!cluster.is_up(member.id))
+            },
+        );
         response
             .with_cluster_id(node.catalog.cluster_id().into())
             .with_controller_id(controller(node, &cluster))

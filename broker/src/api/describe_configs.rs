@@ -16,10 +16,13 @@ use super::config_resource::{self, TOPIC};
 use super::{Api, Call};
 use crate::controller::{Refusal, rules};
 use crate::node::Node;
+use crate::security::Operation;
 use crate::settings::{Described, MOVE_RATES, Scope, Settings, Source, Values, scope, topic};
 
 /// Settings that one request may look at, which is enough for 25,000 topics. Later resources are refused.
 const ENTRIES_MAX: usize = 1_000_000;
+
+const ADVERTISED: &str = "advertised.listeners";
 
 /// Kafka's numbers for the types of settings.
 const BOOLEAN: i8 = 1;
@@ -37,7 +40,7 @@ impl Api for DescribeConfigsRequest {
         let (mut entry_count, settings) = (0, call.node.catalog.settings(&call.node.settings));
         let results = self.resources.iter().map(|resource| {
             let outcome = match entry_count {
-                ..ENTRIES_MAX => entries(&call.node, &settings, &self, resource),
+                ..ENTRIES_MAX => entries(call, &settings, &self, resource),
                 _ => Err(invalid_request(format!("one request describes at most {ENTRIES_MAX} settings"))),
             };
             let (code, message) = verdict(&outcome);
@@ -58,12 +61,13 @@ impl Api for DescribeConfigsRequest {
 }
 
 fn entries(
-    node: &Node,
+    call: &Call,
     settings: &Settings,
     request: &DescribeConfigsRequest,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<Entry>, Refusal> {
-    let name = resource.resource_name.as_str();
+    let (node, name) = (&*call.node, resource.resource_name.as_str());
+    call.check(Operation::DescribeConfigs, config_resource::guarded_by(resource.resource_type, name))?;
     let listed = |setting| entry(setting, request);
     if resource.resource_type == TOPIC {
         rules::check_name(name)?;
@@ -79,12 +83,13 @@ fn entries(
             return Err(invalid_request(format!("this is node {}; ask node {id} for its settings", node.id)));
         }
         Scope::Node(_) => {
-            let entries = settings.describe().map(|setting| {
-                let name = setting.definition.name;
-                listed(setting).with_read_only(
-                    topic::strongest_alternative(name) != Some(name) && !MOVE_RATES.contains(&name),
-                )
-            });
+            let entries =
+                settings.describe().filter(|setting| setting.definition.name != ADVERTISED).map(|setting| {
+                    let name = setting.definition.name;
+                    listed(setting).with_read_only(
+                        topic::strongest_alternative(name) != Some(name) && !MOVE_RATES.contains(&name),
+                    )
+                });
             entries.chain(identity(node)).collect()
         }
     })
@@ -106,7 +111,7 @@ fn entry(setting: Described, request: &DescribeConfigsRequest) -> Entry {
         .with_documentation(request.include_documentation.then(|| definition.doc.into()))
         .with_config_type(match definition.values {
             Values::Boolean | Values::Off(_) => BOOLEAN,
-            Values::OneOf(_) | Values::Path | Values::Text => STRING,
+            Values::OneOf(_) | Values::Path | Values::Text | Values::Principals | Values::Form(_) => STRING,
             Values::Int(..) => INT,
             Values::Long(..) => LONG,
             Values::Ratio => DOUBLE,
@@ -114,12 +119,16 @@ fn entry(setting: Described, request: &DescribeConfigsRequest) -> Entry {
         })
 }
 
-/// Settings in Kafka that are flags of `logmill start` here.
+/// Settings in Kafka that flags of `logmill start` may give here.
 fn identity(node: &Node) -> [Entry; 3] {
+    let advertised = node.listeners.iter().map(|listener| {
+        let (host, port) = listener.advertised();
+        format!("{}://{}", listener.name, crate::net::address(&host, port))
+    });
     [
         ("node.id", INT, node.id.to_string()),
         ("broker.id", INT, node.id.to_string()),
-        ("advertised.listeners", LIST, format!("PLAINTEXT://{}", crate::net::address(&node.host, node.port))),
+        (ADVERTISED, LIST, Vec::from_iter(advertised).join(",")),
     ]
     .map(|(name, kind, value)| {
         Entry::default()

@@ -11,9 +11,7 @@ use logmill_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use super::admin::distinct;
 use super::{Api, Call};
 use crate::coordinator::group::Request;
-
-/// Read, Delete, Describe, DescribeConfigs and AlterConfigs: anyone may do all that applies to a group.
-pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+use crate::security::{Operation, Resource};
 
 impl Api for DescribeGroupsRequest {
     const SERVED: RangeInclusive<i16> = 0..=6;
@@ -23,17 +21,19 @@ impl Api for DescribeGroupsRequest {
         let mut groups = Vec::new();
         for id in distinct(self.groups) {
             let dead = DescribedGroup::default().with_group_state("Dead".into());
-            let mut group =
-                match call.node.ask_group(&id, |reply| Request::Describe(id.0.clone(), reply)).await {
-                    Ok(Ok(group)) => group,
-                    Ok(Err(_)) if call.version < 6 => dead,
-                    Ok(Err(refusal)) => dead
-                        .with_error_code(ErrorCode::GroupIdNotFound.code())
-                        .with_error_message(Some(refusal.message.into())),
-                    Err(code) => DescribedGroup::default().with_error_code(code.code()),
-                };
+            let mut group = match call
+                .ask_group((Operation::Describe, &id), |reply| Request::Describe(id.0.clone(), reply))
+                .await
+            {
+                Ok(Ok(group)) => group,
+                Ok(Err(_)) if call.version < 6 => dead,
+                Ok(Err(refusal)) => dead
+                    .with_error_code(ErrorCode::GroupIdNotFound.code())
+                    .with_error_message(Some(refusal.message.into())),
+                Err(code) => DescribedGroup::default().with_error_code(code.code()),
+            };
             if self.include_authorized_operations && group.error_code == 0 {
-                group.authorized_operations = GROUP_OPERATIONS;
+                group.authorized_operations = call.operations(Resource::group(&id));
             }
             groups.push(group.with_group_id(id));
         }

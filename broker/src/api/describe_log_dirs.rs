@@ -8,16 +8,22 @@ use logmill_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
 use logmill_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
-use logmill_protocol::wire_text;
+use logmill_protocol::{ErrorCode, wire_text};
 
 use super::{Api, Call};
 use crate::catalog::Topic;
+use crate::security::Operation;
 use crate::shard::Shard;
 
 impl Api for DescribeLogDirsRequest {
     const SERVED: RangeInclusive<i16> = 1..=4;
 
     async fn serve(self, call: &Call) -> DescribeLogDirsResponse {
+        if let Err(denied) = call.check_cluster(Operation::Describe) {
+            // Before version 3 there is no place for an error, and the answer is empty.
+            let code = if call.version >= 3 { ErrorCode::from(denied).code() } else { 0 };
+            return DescribeLogDirsResponse::default().with_error_code(code);
+        }
         let catalog = &call.node.catalog;
         let asked: Vec<(Arc<Topic>, Vec<i32>)> = match self.topics {
             None => catalog

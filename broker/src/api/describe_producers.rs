@@ -12,8 +12,10 @@ use logmill_protocol::messages::describe_producers_response::{
 };
 use logmill_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
+use super::denials::Denials;
 use super::{Api, Call};
 use crate::partition::Partition;
+use crate::security::Operation;
 use crate::shard::Shard;
 
 impl Api for DescribeProducersRequest {
@@ -25,17 +27,25 @@ impl Api for DescribeProducersRequest {
         for topic in &mut self.topics {
             topic.partition_indexes.retain(|index| seen.insert((topic.name.clone(), *index)));
         }
-        let topics = self.topics.clone();
-        let found = call.node.inspect(move |shard| answer(&topics, Ok(shard))).await;
-        found.unwrap_or_else(|code| answer(&self.topics, Err(code)))
+        let denials = Denials::of(call, Operation::Read, self.topics.iter().map(|each| &each.name));
+        let asked = (self.topics.clone(), denials.clone());
+        let found = call.node.inspect(move |shard| answer(&asked, Ok(shard))).await;
+        found.unwrap_or_else(|code| answer(&(self.topics, denials), Err(code)))
     }
 }
 
-fn answer(topics: &[TopicRequest], shard: Result<&Shard, ErrorCode>) -> DescribeProducersResponse {
+fn answer(
+    (topics, denials): &(Vec<TopicRequest>, Denials),
+    shard: Result<&Shard, ErrorCode>,
+) -> DescribeProducersResponse {
     let topics = topics.iter().map(|topic| {
         let partitions = topic.partition_indexes.iter().map(|&index| {
             let answer = PartitionResponse::default().with_partition_index(index);
-            match shard.and_then(|shard| shard.named_partition(&topic.name, index)) {
+            match denials
+                .check(&topic.name)
+                .and(shard)
+                .and_then(|shard| shard.named_partition(&topic.name, index))
+            {
                 Ok(partition) => answer.with_active_producers(producers(partition)),
                 Err(code) => answer.with_error_code(code.code()),
             }

@@ -12,11 +12,12 @@ use logmill_protocol::messages::{
 };
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{TOPIC_OPERATIONS, Whereabouts};
+use super::admin::Whereabouts;
 use super::{Api, Call};
 use crate::catalog::Topic;
 use crate::controller::rules;
 use crate::node::Node;
+use crate::security::{Operation, Resource};
 
 /// Partitions on a page, whatever the client asks for.
 const PAGE_PARTITIONS_MAX: i32 = 2000;
@@ -36,7 +37,13 @@ impl Api for DescribeTopicPartitionsRequest {
             return response.with_topics(refused.collect());
         }
         if names.is_empty() {
-            names.extend(node.catalog.topics().iter().map(|topic| wire_text::<TopicName>(&topic.name)));
+            names.extend(
+                node.catalog
+                    .topics()
+                    .iter()
+                    .filter(|topic| call.may_see_topic(&topic.name))
+                    .map(|topic| wire_text::<TopicName>(&topic.name)),
+            );
         }
 
         let start = self.cursor.unwrap_or_default();
@@ -46,14 +53,21 @@ impl Api for DescribeTopicPartitionsRequest {
                 response.next_cursor = Some(Cursor::default().with_topic_name(name));
                 break;
             }
-            let topic = match rules::check_name(&name).and_then(|()| rules::existing(&node.catalog, &name)) {
+            let (resource, allowed) =
+                (Resource::topic(&name), call.check(Operation::Describe, Resource::topic(&name)));
+            let operations = if allowed.is_ok() { call.operations(resource) } else { i32::MIN };
+            let topic = match allowed
+                .map_err(Into::into)
+                .and_then(|()| rules::check_name(&name))
+                .and_then(|()| rules::existing(&node.catalog, &name))
+            {
                 Ok(topic) => topic,
                 // It was deleted after the list of all topics was made.
                 Err(_) if self.topics.is_empty() => continue,
                 Err(refusal) => {
                     response
                         .topics
-                        .push(failed(name, refusal.code).with_topic_authorized_operations(TOPIC_OPERATIONS));
+                        .push(failed(name, refusal.code).with_topic_authorized_operations(operations));
                     continue;
                 }
             };
@@ -61,7 +75,9 @@ impl Api for DescribeTopicPartitionsRequest {
                 if name == start.topic_name { start.partition_index.min(topic.partitions) } else { 0 };
             let end = topic.partitions.min(first + room);
             room -= end - first;
-            response.topics.push(described(node, &topic, first..end));
+            response
+                .topics
+                .push(described(node, &topic, first..end).with_topic_authorized_operations(operations));
             if end < topic.partitions {
                 response.next_cursor =
                     Some(Cursor::default().with_topic_name(name).with_partition_index(end));
@@ -96,5 +112,4 @@ fn described(node: &Node, topic: &Topic, indexes: Range<i32>) -> TopicResult {
         .with_topic_id(topic.id.0)
         .with_is_internal(topic.is_internal())
         .with_partitions(partitions.collect())
-        .with_topic_authorized_operations(TOPIC_OPERATIONS)
 }

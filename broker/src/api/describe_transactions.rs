@@ -11,8 +11,8 @@ use logmill_protocol::{StrBytes, wire_text};
 
 use super::admin::distinct;
 use super::{Api, Call};
-use crate::catalog::Catalog;
 use crate::coordinator::transaction::{Request, Transaction};
+use crate::security::{Operation, Resource};
 
 impl Api for DescribeTransactionsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
@@ -22,8 +22,12 @@ impl Api for DescribeTransactionsRequest {
         let mut states = Vec::new();
         for id in distinct(self.transactional_ids) {
             let describe = |reply| Request::Describe { transactional_id: id.as_str().into(), reply };
-            let state = match call.node.ask_transaction(&id, describe).await.flatten() {
-                Ok(transaction) => described(&transaction, &call.node.catalog),
+            let found = async {
+                call.check(Operation::Describe, Resource::transactional_id(&id))?;
+                call.node.ask_transaction(&id, describe).await?
+            };
+            let state = match found.await {
+                Ok(transaction) => described(&transaction, call),
                 Err(code) => TransactionState::default().with_error_code(code.code()),
             };
             states.push(state.with_transactional_id(id));
@@ -32,10 +36,14 @@ impl Api for DescribeTransactionsRequest {
     }
 }
 
-fn described(transaction: &Transaction, catalog: &Catalog) -> TransactionState {
+fn described(transaction: &Transaction, call: &Call) -> TransactionState {
     let partitions: Vec<_> = transaction.partitions.iter().collect();
     let topics = partitions.chunk_by(|left, right| left.topic == right.topic).filter_map(|partitions| {
-        let topic = catalog.topic_by_id(partitions[0].topic)?;
+        let topic = call
+            .node
+            .catalog
+            .topic_by_id(partitions[0].topic)
+            .filter(|topic| call.may_see_topic(&topic.name))?;
         let indexes = partitions.iter().map(|partition| partition.index).collect();
         Some(TopicData::default().with_topic(wire_text(&topic.name)).with_partitions(indexes))
     });

@@ -15,6 +15,7 @@ use super::{Api, Call};
 use crate::catalog::{Catalog, Place};
 use crate::cluster::MemberId;
 use crate::errand::Prefer;
+use crate::security::Operation;
 
 const PREFERRED: i8 = 0;
 const WAIT_MS_MAX: u64 = 10_000;
@@ -26,7 +27,8 @@ impl Api for ElectLeadersRequest {
 
     async fn serve(self, call: &Call) -> ElectLeadersResponse {
         let (node, is_all) = (&call.node, self.topic_partitions.is_none());
-        let asked = self.topic_partitions.unwrap_or_else(|| {
+        let allowed = call.check_cluster(Operation::Alter).map_err(ErrorCode::from);
+        let asked = self.topic_partitions.or(allowed.is_err().then(Vec::new)).unwrap_or_else(|| {
             let whole = |topic: &std::sync::Arc<crate::Topic>| {
                 TopicPartitions::default()
                     .with_topic(wire_text(&topic.name))
@@ -40,12 +42,9 @@ impl Api for ElectLeadersRequest {
                 let id = topic.as_ref()?.partition(*index)?;
                 node.catalog.place(id, |place| Ok((id, present_leader(place, self.election_type)?)))
             };
-            Vec::from_iter(
-                asked
-                    .partitions
-                    .iter()
-                    .map(|index| judge(index).unwrap_or(Err(ErrorCode::UnknownTopicOrPartition))),
-            )
+            Vec::from_iter(asked.partitions.iter().map(|index| {
+                allowed.and_then(|()| judge(index).unwrap_or(Err(ErrorCode::UnknownTopicOrPartition)))
+            }))
         }));
 
         let mut by_leader = BTreeMap::<_, Vec<_>>::new();
@@ -81,7 +80,9 @@ impl Api for ElectLeadersRequest {
                 .with_topic(asked.topic)
                 .with_partition_result(partitions.collect())
         });
-        ElectLeadersResponse::default().with_replica_election_results(results.collect())
+        ElectLeadersResponse::default()
+            .with_error_code(if call.version >= 1 { error_code(&allowed) } else { 0 })
+            .with_replica_election_results(results.collect())
     }
 }
 

@@ -31,6 +31,7 @@ impl Api for EndTxnRequest {
 }
 
 async fn end(request: EndTxnRequest, call: &Call) -> Result<Producer, ErrorCode> {
+    call.check_transaction(&request.transactional_id)?;
     let producer = Producer::new(request.producer_id.0, request.producer_epoch);
     let next_epoch = if call.version < BUMPS_EPOCH_FROM {
         NextEpoch::Same

@@ -12,9 +12,11 @@ use logmill_protocol::ids::PartitionId;
 use logmill_protocol::messages::FetchRequest;
 
 use super::fetch_session::{FetchSession, Key, Wanted};
-use super::{Answer, Call, Session};
+use super::{Answer, Call};
 use crate::catalog::Topic;
 use crate::read;
+use crate::security::Operation;
+use crate::security::quota::Rate;
 use crate::shard::{Fetch, FetchFrom};
 
 pub(super) const SERVED: RangeInclusive<i16> = 4..=18;
@@ -24,17 +26,21 @@ const READ_COMMITTED: i8 = 1;
 /// Of an answer while the node's memory for answers is used up.
 const SHORT_BYTES_MAX: usize = 256 << 10;
 
-pub(super) fn start(request: FetchRequest, call: Call, session: Arc<Session>, correlation_id: i32) -> Answer {
+pub(super) fn start(request: FetchRequest, call: Call, correlation_id: i32) -> Answer {
     Box::pin(async move {
-        let stored = || session.fetch.lock().expect("no thread panics while it holds a session");
+        let stored = || call.session.fetch.lock().expect("no thread panics while it holds a session");
         let new_id = || (call.node.random_uuid().as_u128() as i32 & i32::MAX).max(1);
         let resumed = FetchSession::resume(&mut stored(), &request, new_id);
-        let response = match resumed {
+        let allowance = call.allowance(Rate::Fetch);
+        let mut response = match resumed {
             Err(code) => FetchResponse { error: Some(code), ..FetchResponse::default() },
             Ok(mut fetching) => {
-                let outcomes = fetch(&request, fetching.wanted(), &call).await;
+                // One second's worth keeps a reader's pauses short.
+                let bytes_max = allowance.map_or(usize::MAX, |allowance| allowance.bytes_per_second as usize);
+                let outcomes = fetch(&request, fetching.wanted(), bytes_max, &call).await;
                 let response = FetchResponse {
                     error: None,
+                    throttle_time_ms: 0,
                     session_id: fetching.id(),
                     topics: by_topic(fetching.report(outcomes)),
                 };
@@ -44,6 +50,11 @@ pub(super) fn start(request: FetchRequest, call: Call, session: Arc<Session>, co
                 response
             }
         };
+        if let Some(allowance) = allowance {
+            let found = response.topics.iter().flat_map(|topic| &topic.partitions).flat_map(|(_, data)| data);
+            response.throttle_time_ms =
+                call.charge(allowance, found.flat_map(|data| &data.records).map(|piece| piece.len()).sum());
+        }
         Ok(response.encode(call.version, correlation_id))
     })
 }
@@ -52,6 +63,7 @@ pub(super) fn start(request: FetchRequest, call: Call, session: Arc<Session>, co
 async fn fetch(
     request: &FetchRequest,
     wanted: &[Wanted],
+    bytes_max: usize,
     call: &Call,
 ) -> Vec<Result<PartitionData, ErrorCode>> {
     let mut places = Vec::with_capacity(wanted.len());
@@ -76,7 +88,7 @@ async fn fetch(
     // A poll outlives a connection that is closed under it, so it must not be for ever.
     let wait_ms = (amount(request.max_wait_ms) as u64).min(call.node.settings.connections_max_idle_ms);
     let is_short = call.node.answers.is_exhausted();
-    let bytes_max = (call.node.settings.fetch_max_bytes as usize).min(if is_short {
+    let bytes_max = bytes_max.min(call.node.settings.fetch_max_bytes as usize).min(if is_short {
         SHORT_BYTES_MAX
     } else {
         usize::MAX
@@ -98,10 +110,9 @@ async fn fetch(
 }
 
 fn find_topic(key: &Key, call: &Call) -> Result<Arc<Topic>, ErrorCode> {
-    let topic = if call.version >= FIRST_TOPIC_ID_VERSION {
-        call.node.catalog.topic_by_id(key.topic_id).ok_or(ErrorCode::UnknownTopicId)?
-    } else {
-        call.node.catalog.topic(&key.topic_name).ok_or(ErrorCode::UnknownTopicOrPartition)?
+    let topic = match call.version {
+        FIRST_TOPIC_ID_VERSION.. => call.topic_by_id(Operation::Read, key.topic_id)?,
+        _ => call.topic(Operation::Read, &key.topic_name)?,
     };
     if topic.config.compression == Some(Codec::Zstd) && call.version < ZSTD_FROM {
         return Err(ErrorCode::UnsupportedCompressionType);

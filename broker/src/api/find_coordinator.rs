@@ -3,7 +3,6 @@
 //! Departures: that first request already succeeds, and there are no share coordinators.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use logmill_protocol::messages::find_coordinator_response::Coordinator as Found;
 use logmill_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
@@ -11,7 +10,7 @@ use logmill_protocol::{ErrorCode, StrBytes};
 
 use super::{Api, Call};
 use crate::coordinator::Coordinator;
-use crate::node::Node;
+use crate::security::{Operation, Resource};
 
 const FIRST_WITH_MANY_KEYS: i16 = 4;
 
@@ -22,7 +21,7 @@ impl Api for FindCoordinatorRequest {
     async fn serve(self, call: &Call) -> FindCoordinatorResponse {
         let response = FindCoordinatorResponse::default();
         if call.version < FIRST_WITH_MANY_KEYS {
-            let found = find(&call.node, self.key_type, self.key).await;
+            let found = find(call, self.key_type, self.key).await;
             return response
                 .with_error_code(found.error_code)
                 .with_error_message(None)
@@ -32,30 +31,30 @@ impl Api for FindCoordinatorRequest {
         }
         let mut coordinators = Vec::with_capacity(self.coordinator_keys.len());
         for key in self.coordinator_keys {
-            coordinators.push(find(&call.node, self.key_type, key).await);
+            coordinators.push(find(call, self.key_type, key).await);
         }
         response.with_coordinators(coordinators)
     }
 }
 
-async fn find(node: &Arc<Node>, key_type: i8, key: StrBytes) -> Found {
-    let partition = match key_type {
-        0 => node.coordinator_partition(Coordinator::Group, &key).await,
-        1 => node.coordinator_partition(Coordinator::Transaction, &key).await,
-        _ => Err(ErrorCode::InvalidRequest),
-    };
-    let found = Found::default().with_key(key).with_error_message(None);
+async fn find(call: &Call, key_type: i8, key: StrBytes) -> Found {
+    let (node, missing) = (&call.node, ErrorCode::CoordinatorNotAvailable);
     let coordinator = async {
-        let (partition, missing) = (partition?, ErrorCode::CoordinatorNotAvailable);
+        let (kind, resource) = match key_type {
+            0 => (Coordinator::Group, Resource::group(&key)),
+            1 => (Coordinator::Transaction, Resource::transactional_id(&key)),
+            _ => return Err(ErrorCode::InvalidRequest),
+        };
+        call.check(Operation::Describe, resource)?;
+        let partition = node.coordinator_partition(kind, &key).await?;
         let until_ms = node.catalog.place(partition, |place| place.awaited_until_ms).unwrap_or(0);
         let leader = node.await_leader(partition, until_ms).await.map_err(|_| missing)?;
-        node.catalog.cluster().member(leader.member).cloned().ok_or(missing)
+        let member = node.catalog.cluster().member(leader.member).cloned().ok_or(missing)?;
+        Ok((member.node_id, call.address_of(&member).ok_or(missing)?))
     };
+    let found = Found::default().with_key(key.clone()).with_error_message(None);
     match coordinator.await {
-        Ok(member) => found
-            .with_node_id(BrokerId(member.node_id.0))
-            .with_host(member.host.into())
-            .with_port(member.port.into()),
+        Ok((id, (host, port))) => found.with_node_id(BrokerId(id.0)).with_host(host).with_port(port),
         Err(code) => found.with_error_code(code.code()).with_node_id(BrokerId(-1)).with_port(-1),
     }
 }

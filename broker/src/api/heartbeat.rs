@@ -7,6 +7,7 @@ use logmill_protocol::{ErrorCode, error_code};
 
 use super::{Api, Call};
 use crate::coordinator::group::{Identity, Request};
+use crate::security::Operation;
 
 impl Api for HeartbeatRequest {
     const SERVED: RangeInclusive<i16> = 0..=4;
@@ -19,7 +20,7 @@ impl Api for HeartbeatRequest {
             generation: self.generation_id,
         };
         let request = |reply| Request::Heartbeat(self.group_id.0.clone(), who, reply);
-        let outcome = match call.node.ask_group(&self.group_id, request).await {
+        let outcome = match call.ask_group((Operation::Read, &self.group_id), request).await {
             // Sessions start afresh once it has loaded, and clients treat this error as fatal here.
             Err(ErrorCode::CoordinatorLoadInProgress) => Ok(()),
             answer => answer.flatten(),

@@ -25,7 +25,7 @@ impl Api for IncrementalAlterConfigsRequest {
             edits: resource.configs.iter().map(|config| (config.name.clone(), edit(config))).collect(),
         }));
         let manner = Manner { from_scratch: false, validate_only: self.validate_only };
-        let outcomes = alter_all(&call.node, alterations, manner).await;
+        let outcomes = alter_all(call, alterations, manner).await;
         let responses = self.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
             let (code, message) = verdict(&outcome);
             AlterConfigsResourceResponse::default()

@@ -11,6 +11,7 @@ use logmill_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::{Api, Call};
 use crate::coordinator::transaction::{Request, fenced_code};
+use crate::security::{Operation, Resource};
 
 impl Api for InitProducerIdRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
@@ -28,6 +29,13 @@ impl Api for InitProducerIdRequest {
 }
 
 async fn init(request: InitProducerIdRequest, call: &Call) -> Result<Producer, ErrorCode> {
+    match (&request.transactional_id, &call.user) {
+        (Some(id), _) => call.check_transaction(id)?,
+        (None, Some(user)) if !call.node.may_write_some_topic(user) => {
+            call.check(Operation::IdempotentWrite, Resource::CLUSTER)?
+        }
+        (None, _) => {}
+    }
     let expected = match (request.producer_id.0, request.producer_epoch) {
         (-1, -1) => None,
         (-1, _) | (_, -1) => return Err(ErrorCode::InvalidRequest),

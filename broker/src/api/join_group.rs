@@ -8,16 +8,17 @@ use std::ops::RangeInclusive;
 use logmill_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
 use super::{Api, Call};
-use crate::coordinator::group::{Caller, Join, Request, join_refusal};
+use crate::coordinator::group::{Join, Request, join_refusal};
+use crate::security::Operation;
 
 impl Api for JoinGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=9;
 
     async fn serve(self, call: &Call) -> JoinGroupResponse {
         let (group_id, member_id) = (self.group_id.clone(), self.member_id.clone());
-        let caller = Caller::new(&call.client_id, call.client_host);
+        let caller = call.caller();
         let join = Box::new(Join { request: self, version: call.version, caller });
-        let answer = call.node.ask_group(&group_id, |reply| Request::Join(join, reply)).await;
+        let answer = call.ask_group((Operation::Read, &group_id), |reply| Request::Join(join, reply)).await;
         let response = answer.unwrap_or_else(|code| join_refusal(code, &member_id));
         // No protocol is an empty name until version 7 makes it null.
         if call.version >= 7 && response.error_code != 0 {

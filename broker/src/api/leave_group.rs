@@ -9,6 +9,7 @@ use logmill_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::{Api, Call};
 use crate::coordinator::group::Request;
+use crate::security::Operation;
 
 impl Api for LeaveGroupRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
@@ -23,7 +24,7 @@ impl Api for LeaveGroupRequest {
         };
         let request = |reply| Request::Leave(self.group_id.0.clone(), leavers.clone(), reply);
         let response = LeaveGroupResponse::default();
-        match call.node.ask_group(&self.group_id, request).await.flatten() {
+        match call.ask_group((Operation::Read, &self.group_id), request).await.flatten() {
             Err(code) => response.with_error_code(code.code()),
             Ok(outcomes) if !is_batch => response.with_error_code(error_code(&outcomes[0])),
             Ok(outcomes) => {

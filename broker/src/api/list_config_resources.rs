@@ -11,6 +11,7 @@ use logmill_protocol::{ErrorCode, wire_text};
 
 use super::config_resource::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
 use super::{Api, Call};
+use crate::security::Operation;
 use crate::settings::Scope;
 
 impl Api for ListConfigResourcesRequest {
@@ -18,6 +19,9 @@ impl Api for ListConfigResourcesRequest {
     const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> ListConfigResourcesResponse {
+        if let Err(denied) = call.check_cluster(Operation::DescribeConfigs) {
+            return ListConfigResourcesResponse::default().with_error_code(ErrorCode::from(denied).code());
+        }
         let mut response = ListConfigResourcesResponse::default();
         let kinds = &self.resource_types;
         if !kinds.iter().all(|kind| [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP].contains(kind)) {

@@ -8,6 +8,7 @@ use logmill_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use super::{Api, Call};
 use crate::coordinator::group::Request;
+use crate::security::{Operation, Resource};
 
 impl Api for ListGroupsRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
@@ -20,7 +21,10 @@ impl Api for ListGroupsRequest {
         };
         let (has_state, has_type) = (filter(&self.states_filter), filter(&self.types_filter));
         let wanted = listed.filter(|group| has_state(&group.group_state) && has_type(&group.group_type));
-        ListGroupsResponse::default().with_groups(wanted.collect())
+        let sees_all = call.may(Operation::Describe, Resource::CLUSTER);
+        let seen = wanted
+            .filter(|group| sees_all || call.may(Operation::Describe, Resource::group(&group.group_id)));
+        ListGroupsResponse::default().with_groups(seen.collect())
     }
 }
 

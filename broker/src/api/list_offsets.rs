@@ -16,6 +16,7 @@ use logmill_storage::SegmentMeta;
 use super::{Api, Call, believed_epoch};
 use crate::node::Node;
 use crate::read::{self, TimedOffset};
+use crate::security::Operation;
 use crate::shard::{Fetch, FetchFrom, Shard};
 
 const LATEST: i64 = -1;
@@ -49,7 +50,7 @@ impl Api for ListOffsetsRequest {
             });
         }
         for topic in &self.topics {
-            let found = call.node.catalog.topic(&topic.name);
+            let found = call.topic(Operation::Describe, &topic.name);
             asked.extend(topic.partitions.iter().map(|each| {
                 if repeated.contains(&(topic.name.clone(), each.partition_index)) {
                     return Err(ErrorCode::InvalidRequest);
@@ -57,7 +58,7 @@ impl Api for ListOffsetsRequest {
                 if each.timestamp < last_query(version) {
                     return Err(ErrorCode::UnsupportedVersion);
                 }
-                let partition = found.as_ref().and_then(|topic| topic.partition(each.partition_index));
+                let partition = found.as_ref().map_err(|code| *code)?.partition(each.partition_index);
                 Ok((partition.ok_or(ErrorCode::UnknownTopicOrPartition)?, each.clone()))
             }));
         }
@@ -159,7 +160,10 @@ async fn find_newest(
 async fn largest_timestamp_ms(node: &Node, partition: PartitionId, end: Offset) -> Result<i64, ErrorCode> {
     let (mut offset, mut largest_ms) = (Offset(0), -1);
     loop {
-        offset = node.inspect(move |shard| Ok(shard.partition(partition)?.state.start)).await??.max(offset);
+        offset = node
+            .inspect(move |shard| shard.partition(partition).map(|own| own.state.start))
+            .await??
+            .max(offset);
         if offset >= end {
             return Ok(largest_ms);
         }

@@ -6,11 +6,12 @@ use logmill_protocol::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,
 };
 use logmill_protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
-use logmill_protocol::wire_text;
+use logmill_protocol::{ErrorCode, wire_text};
 
 use super::{Api, Call};
 use crate::catalog::Topic;
 use crate::cluster::Placement;
+use crate::security::Operation;
 
 impl Api for ListPartitionReassignmentsRequest {
     const SERVED: RangeInclusive<i16> = 0..=0;
@@ -18,6 +19,11 @@ impl Api for ListPartitionReassignmentsRequest {
     const SYNCS: bool = true;
 
     async fn serve(self, call: &Call) -> ListPartitionReassignmentsResponse {
+        if let Err(denied) = call.check_cluster(Operation::Describe) {
+            return ListPartitionReassignmentsResponse::default()
+                .with_error_message(Some(denied.to_string().into()))
+                .with_error_code(ErrorCode::from(denied).code());
+        }
         let (catalog, cluster) = (&call.node.catalog, call.node.catalog.cluster());
         let described = |index, placement: Placement| {
             let adding = placement.replicas.iter().filter(|replica| !placement.at_rest().contains(replica));

@@ -12,6 +12,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::{Api, Call};
 use crate::coordinator::transaction::{Listing, Phase, Request};
+use crate::security::{Operation, Resource};
 
 const PATTERN_BYTES_MAX: usize = 32 << 10;
 const COMPILED_PATTERN_BYTES_MAX: usize = 4 << 20;
@@ -39,6 +40,7 @@ async fn list(request: ListTransactionsRequest, call: &Call) -> Result<ListTrans
             && (producer_ids.is_empty() || producer_ids.contains(&listing.producer_id.0))
             && (request.duration_filter < 0 || now_ms - listing.started_ms > request.duration_filter)
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(&listing.transactional_id))
+            && call.may(Operation::Describe, Resource::transactional_id(&listing.transactional_id))
     };
     let listed = listings.into_iter().flatten().filter(is_wanted).map(|listing| {
         TransactionState::default()

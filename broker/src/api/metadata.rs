@@ -15,12 +15,13 @@ use logmill_protocol::messages::metadata_response::{
 use logmill_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{CLUSTER_OPERATIONS, STILL_LISTED_MS, TOPIC_OPERATIONS, Whereabouts, brokers, controller};
+use super::admin::{STILL_LISTED_MS, Whereabouts, brokers, controller};
 use super::{Api, Call, SYNC_WAIT_MS};
 use crate::catalog::{Catalog, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
 use crate::controller::{Layout, create_topic, rules};
 use crate::coordinator::Coordinator;
 use crate::node::Node;
+use crate::security::{Operation, Resource};
 use crate::settings::Overrides;
 
 /// The schema has topic ids from version 10, but they may be asked for only from this one.
@@ -36,38 +37,49 @@ impl Api for MetadataRequest {
         let asked = self.topics.filter(|asked| call.version > 0 || !asked.is_empty());
         catch_up(node, asked.as_deref()).await;
         let mut topics = match asked {
-            None => node.catalog.topics().iter().map(|topic| described(node, topic)).collect(),
+            None => node
+                .catalog
+                .topics()
+                .iter()
+                .filter(|topic| call.may_see_topic(&topic.name))
+                .map(|topic| described(node, topic))
+                .collect(),
             Some(asked) if asked.iter().all(|each| each.name.is_some() && each.topic_id.is_nil()) => {
-                by_name(node, asked, may_create).await
+                by_name(call, asked, may_create).await
             }
             Some(asked)
                 if call.version >= FIRST_WITH_IDS && asked.iter().any(|each| !each.topic_id.is_nil()) =>
             {
-                by_id(node, &asked)
+                by_id(call, &asked)
             }
             Some(asked) => return refused(asked),
         };
         if self.include_topic_authorized_operations {
-            for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-                topic.topic_authorized_operations = TOPIC_OPERATIONS;
+            for topic in &mut topics {
+                if let Some(name) = topic.name.as_ref().filter(|name| call.may_see_topic(name)) {
+                    topic.topic_authorized_operations = call.operations(Resource::topic(name));
+                }
             }
         }
         let cluster = node.catalog.cluster();
         let since_ms = call.node.clock.now().steady_ms.saturating_sub(STILL_LISTED_MS);
-        let brokers = brokers(&cluster, since_ms).into_iter().map(|member| {
-            MetadataResponseBroker::default()
-                .with_node_id(BrokerId(member.node_id.0))
-                .with_host(wire_text(&member.host))
-                .with_port(member.port.into())
-                .with_rack(member.rack.as_deref().map(wire_text))
-        });
+        let brokers = brokers(&cluster, since_ms)
+            .into_iter()
+            .filter_map(|member| Some((member, call.address_of(member)?)))
+            .map(|(member, (host, port))| {
+                MetadataResponseBroker::default()
+                    .with_node_id(BrokerId(member.node_id.0))
+                    .with_host(host)
+                    .with_port(port)
+                    .with_rack(member.rack.as_deref().map(wire_text))
+            });
         let mut response = MetadataResponse::default()
             .with_brokers(brokers.collect())
             .with_cluster_id(Some(node.catalog.cluster_id().into()))
             .with_controller_id(controller(node, &cluster))
             .with_topics(topics);
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = call.cluster_operations();
         }
         response
     }
@@ -98,7 +110,7 @@ async fn catch_up(node: &Node, asked: Option<&[MetadataRequestTopic]>) {
 }
 
 async fn by_name(
-    node: &Arc<Node>,
+    call: &Call,
     asked: Vec<MetadataRequestTopic>,
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
@@ -106,8 +118,8 @@ async fn by_name(
     let mut topics = Vec::with_capacity(asked.len());
     for name in asked.into_iter().filter_map(|each| each.name) {
         if seen.insert(name.clone()) {
-            topics.push(match find(node, &name, may_create).await {
-                Ok(topic) => described(node, &topic),
+            topics.push(match find(call, &name, may_create).await {
+                Ok(topic) => described(&call.node, &topic),
                 Err(code) => {
                     MetadataResponseTopic::default().with_name(Some(name)).with_error_code(code.code())
                 }
@@ -117,11 +129,16 @@ async fn by_name(
     topics
 }
 
-async fn find(node: &Arc<Node>, name: &str, may_create: bool) -> Result<Arc<Topic>, ErrorCode> {
+async fn find(call: &Call, name: &str, may_create: bool) -> Result<Arc<Topic>, ErrorCode> {
+    let node = &call.node;
+    call.check(Operation::Describe, Resource::topic(name))?;
     if let Some(topic) = node.catalog.topic(name) {
         return Ok(topic);
     }
     rules::check_name(name).map_err(|refusal| refusal.code)?;
+    if may_create {
+        call.check_creation(name)?;
+    }
     let failure = match name {
         _ if !may_create => None,
         OFFSETS_TOPIC => node.coordinator_partition(Coordinator::Group, "").await.err(),
@@ -139,14 +156,13 @@ async fn find(node: &Arc<Node>, name: &str, may_create: bool) -> Result<Arc<Topi
 }
 
 /// As in Kafka, one id among the topics makes names count for nothing.
-fn by_id(node: &Node, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+fn by_id(call: &Call, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
     let ids: BTreeSet<_> = asked.iter().map(|each| each.topic_id).filter(|id| !id.is_nil()).collect();
-    let topics = ids.into_iter().map(|id| match node.catalog.topic_by_id(TopicId(id)) {
-        Some(topic) => described(node, &topic),
-        None => MetadataResponseTopic::default()
-            .with_name(None)
-            .with_topic_id(id)
-            .with_error_code(ErrorCode::UnknownTopicId.code()),
+    let topics = ids.into_iter().map(|id| match call.topic_by_id(Operation::Describe, TopicId(id)) {
+        Ok(topic) => described(&call.node, &topic),
+        Err(code) => {
+            MetadataResponseTopic::default().with_name(None).with_topic_id(id).with_error_code(code.code())
+        }
     });
     topics.collect()
 }

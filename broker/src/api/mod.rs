@@ -1,21 +1,29 @@
 //! Kafka's requests, one file each, and the table that routes a frame to its handler.
 //!
-//! The table is also what ApiVersions advertises, so only what is served can be advertised.
+//! The table is also what ApiVersions advertises, so only what is served can be advertised. Each handler checks
+//! the rights that Kafka asks for, through its [`Call`].
 
+mod acl_filter;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod admin;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
+mod call;
 mod config_resource;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod denials;
 mod describe_acls;
 mod describe_client_quotas;
 mod describe_cluster;
@@ -25,6 +33,7 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -47,21 +56,26 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod positions;
 mod produce;
+mod sasl_authenticate;
+mod sasl_handshake;
+mod session;
 mod sync_group;
 mod txn_offset_commit;
 mod write_txn_markers;
 
-use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
+pub(crate) use call::Call;
 use logmill_protocol::frame::{self, FrameError, RequestStart};
 use logmill_protocol::ids::LeaderEpoch;
 use logmill_protocol::messages::api_versions_response::ApiVersion;
 use logmill_protocol::messages::{self, ApiKey, ApiVersionsRequest, ApiVersionsResponse};
-use logmill_protocol::{ErrorCode, Request, StrBytes};
+use logmill_protocol::{ErrorCode, Request};
+pub(crate) use sasl_authenticate::answer_bare;
+pub(crate) use session::{Expected, Session};
 
 use crate::node::Node;
 
@@ -79,20 +93,6 @@ pub(crate) trait Api: Request + Send + 'static {
     const SYNCS: bool = false;
 
     fn serve(self, call: &Call) -> impl Future<Output = Self::Response> + Send;
-}
-
-/// Who asks, and in which version.
-pub(crate) struct Call {
-    pub node: Arc<Node>,
-    pub version: i16,
-    pub client_id: StrBytes,
-    pub client_host: IpAddr,
-}
-
-/// What a connection remembers between requests.
-#[derive(Default)]
-pub(crate) struct Session {
-    fetch: Mutex<Option<fetch_session::FetchSession>>,
 }
 
 /// Resolves to the response's frame in pieces, or to the reason for closing the connection instead.
@@ -129,11 +129,11 @@ macro_rules! apis {
             }
         }
 
-        fn route(start: RequestStart, mut body: Bytes, call: Call, session: &Arc<Session>) -> Result<Started, FrameError> {
+        fn route(start: RequestStart, mut body: Bytes, call: Call) -> Result<Started, FrameError> {
             let (RequestStart { api, version, correlation_id }, bytes) = (start, body.len());
             Ok(match api {
                 ApiKey::Produce => produce::start(frame::decode(&mut body, version)?, call, correlation_id, bytes),
-                ApiKey::Fetch => fetch::start(frame::decode(&mut body, version)?, call, session.clone(), correlation_id).into(),
+                ApiKey::Fetch => fetch::start(frame::decode(&mut body, version)?, call, correlation_id).into(),
                 $(ApiKey::$key => answer::<messages::$request>(frame::decode(&mut body, version)?, call, correlation_id).into(),)*
                 _ => unreachable!("only a served request is routed"),
             })
@@ -144,13 +144,17 @@ macro_rules! apis {
 apis! {
     AddOffsetsToTxn: AddOffsetsToTxnRequest,
     AddPartitionsToTxn: AddPartitionsToTxnRequest,
+    AlterClientQuotas: AlterClientQuotasRequest,
     AlterConfigs: AlterConfigsRequest,
     AlterPartitionReassignments: AlterPartitionReassignmentsRequest,
+    AlterUserScramCredentials: AlterUserScramCredentialsRequest,
     ApiVersions: ApiVersionsRequest,
     ConsumerGroupDescribe: ConsumerGroupDescribeRequest,
     ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest,
+    CreateAcls: CreateAclsRequest,
     CreatePartitions: CreatePartitionsRequest,
     CreateTopics: CreateTopicsRequest,
+    DeleteAcls: DeleteAclsRequest,
     DeleteGroups: DeleteGroupsRequest,
     DeleteRecords: DeleteRecordsRequest,
     DeleteTopics: DeleteTopicsRequest,
@@ -163,6 +167,7 @@ apis! {
     DescribeProducers: DescribeProducersRequest,
     DescribeTopicPartitions: DescribeTopicPartitionsRequest,
     DescribeTransactions: DescribeTransactionsRequest,
+    DescribeUserScramCredentials: DescribeUserScramCredentialsRequest,
     ElectLeaders: ElectLeadersRequest,
     EndTxn: EndTxnRequest,
     FindCoordinator: FindCoordinatorRequest,
@@ -181,6 +186,8 @@ apis! {
     OffsetDelete: OffsetDeleteRequest,
     OffsetFetch: OffsetFetchRequest,
     OffsetForLeaderEpoch: OffsetForLeaderEpochRequest,
+    SaslAuthenticate: SaslAuthenticateRequest,
+    SaslHandshake: SaslHandshakeRequest,
     SyncGroup: SyncGroupRequest,
     TxnOffsetCommit: TxnOffsetCommitRequest,
     WriteTxnMarkers: WriteTxnMarkersRequest,
@@ -192,7 +199,6 @@ pub(crate) fn dispatch(
     mut frame: Bytes,
     node: &Arc<Node>,
     session: &Arc<Session>,
-    client_host: IpAddr,
 ) -> Result<Started, String> {
     let start = RequestStart::peek(&frame).map_err(|error| error.to_string())?;
     let RequestStart { api, version, correlation_id } = start;
@@ -210,10 +216,9 @@ pub(crate) fn dispatch(
         let refusal = encoded(frame::encode_response(&version_refusal(), 0, correlation_id));
         return Ok(Started::from(Box::pin(std::future::ready(refusal)) as Answer));
     }
-    let call = |client_id| Call { node: node.clone(), version, client_id, client_host };
-    client_id
-        .and_then(|client_id| route(start, frame, call(client_id), session))
-        .map_err(|error| refusal(&error))
+    let user = session.admit(api, node).map_err(|cause| refusal(&cause))?;
+    let call = |client_id| Call { node: node.clone(), version, client_id, session: session.clone(), user };
+    client_id.and_then(|client_id| route(start, frame, call(client_id))).map_err(|error| refusal(&error))
 }
 
 fn answer<R: Api>(request: R, call: Call, correlation_id: i32) -> Answer {

@@ -10,12 +10,13 @@ use logmill_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use super::positions::Positions;
 use super::{Api, Call};
 use crate::coordinator::group::{Commit, Identity, Request};
+use crate::security::{Operation, Resource};
 
 impl Api for OffsetCommitRequest {
     const SERVED: RangeInclusive<i16> = 2..=9;
 
     async fn serve(self, call: &Call) -> OffsetCommitResponse {
-        let mut positions = Positions::default();
+        let mut positions = Positions::new(call.check(Operation::Read, Resource::group(&self.group_id)));
         for topic in &self.topics {
             let partitions = topic.partitions.iter().map(|each| {
                 (
@@ -25,7 +26,7 @@ impl Api for OffsetCommitRequest {
                     &each.committed_metadata,
                 )
             });
-            positions.check(&call.node, &topic.name, partitions);
+            positions.check(call, &topic.name, partitions);
         }
         let commit = Commit {
             group_id: self.group_id.0.clone(),

@@ -16,6 +16,7 @@ use logmill_protocol::{ErrorCode, error_code, wire_text};
 
 use super::{Api, Call};
 use crate::coordinator::group::{Fetch, Fetched, Identity, Position, Request};
+use crate::security::{Operation, Resource};
 
 /// The two families of structures have the same fields.
 macro_rules! topics {
@@ -98,10 +99,18 @@ async fn several_groups(request: OffsetFetchRequest, call: &Call) -> OffsetFetch
 }
 
 async fn ask(fetch: Fetch, call: &Call) -> Result<Vec<Fetched>, ErrorCode> {
+    call.check(Operation::Describe, Resource::group(&fetch.group_id))?;
     // Or a node that has not heard of a topic's deletion would give the old topic's offsets for the new one.
     call.node.sync_within(super::SYNC_WAIT_MS).await.map_err(|_| ErrorCode::CoordinatorLoadInProgress)?;
-    let group_id = fetch.group_id.clone();
-    call.node.ask_group(&group_id, |reply| Request::Fetch(fetch, reply)).await.flatten()
+    let (group_id, is_all) = (fetch.group_id.clone(), fetch.partitions.is_none());
+    let mut fetched = call.node.ask_group(&group_id, |reply| Request::Fetch(fetch, reply)).await??;
+    fetched.retain(|each| !is_all || call.may_see_topic(&each.topic));
+    for run in fetched.chunk_by_mut(|a, b| a.topic == b.topic) {
+        if call.check(Operation::Describe, Resource::topic(&run[0].topic)).is_err() {
+            run.iter_mut().for_each(|each| each.position = Err(ErrorCode::TopicAuthorizationFailed));
+        }
+    }
+    Ok(fetched)
 }
 
 fn distinct<'a>(topics: impl Iterator<Item = (&'a TopicName, &'a Vec<i32>)>) -> Vec<(Arc<str>, i32)> {

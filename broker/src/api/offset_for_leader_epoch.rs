@@ -13,24 +13,34 @@ use logmill_protocol::messages::offset_for_leader_epoch_response::{
 };
 use logmill_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
+use super::denials::Denials;
 use super::{Api, Call, believed_epoch};
+use crate::security::Operation;
 use crate::shard::Shard;
 
 impl Api for OffsetForLeaderEpochRequest {
     const SERVED: RangeInclusive<i16> = 2..=4;
 
     async fn serve(self, call: &Call) -> OffsetForLeaderEpochResponse {
-        let topics = self.topics.clone();
-        let found = call.node.inspect(move |shard| answer(&topics, Ok(shard))).await;
-        found.unwrap_or_else(|code| answer(&self.topics, Err(code)))
+        let denials = Denials::of(call, Operation::Describe, self.topics.iter().map(|each| &each.topic));
+        let asked = (self.topics.clone(), denials.clone());
+        let found = call.node.inspect(move |shard| answer(&asked, Ok(shard))).await;
+        found.unwrap_or_else(|code| answer(&(self.topics, denials), Err(code)))
     }
 }
 
-fn answer(topics: &[OffsetForLeaderTopic], shard: Result<&Shard, ErrorCode>) -> OffsetForLeaderEpochResponse {
+fn answer(
+    (topics, denials): &(Vec<OffsetForLeaderTopic>, Denials),
+    shard: Result<&Shard, ErrorCode>,
+) -> OffsetForLeaderEpochResponse {
     let topics = topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|each| {
             let answer = EpochEndOffset::default().with_partition(each.partition);
-            match shard.and_then(|shard| epoch_end(shard, &topic.topic, each)) {
+            match denials
+                .check(&topic.topic)
+                .and(shard)
+                .and_then(|shard| epoch_end(shard, &topic.topic, each))
+            {
                 Ok(Some((epoch, end))) => answer.with_leader_epoch(epoch).with_end_offset(end),
                 Ok(None) => answer,
                 Err(code) => answer.with_error_code(code.code()),

@@ -18,9 +18,10 @@ use logmill_protocol::{ErrorCode, frame, wire_text};
 
 use super::{Answer, Call, Started, encoded};
 use crate::catalog::Topic;
-use crate::node::Node;
 use crate::partition::Sequencing;
 use crate::read::off_thread;
+use crate::security::Operation;
+use crate::security::quota::Rate;
 use crate::shard::{AppendOutcome, Command, IN_DOUBT, Write, Writer};
 
 pub(super) const SERVED: RangeInclusive<i16> = 3..=13;
@@ -50,8 +51,12 @@ struct Checked {
 pub(super) fn start(request: ProduceRequest, call: Call, correlation_id: i32, bytes: usize) -> Started {
     let allowance = (IN_PLACE_RATIO_MAX * bytes).clamp(*IN_PLACE_BYTES.start(), *IN_PLACE_BYTES.end());
     let checked = check_all(&request, &call, allowance);
+    let throttle_time_ms = call.allowance(Rate::Produce).map_or(0, |allowance| call.charge(allowance, bytes));
     if !checked.has_run_out {
-        return Started { answer: append(request, checked, &call, correlation_id), is_under_way: true };
+        return Started {
+            answer: append(request, checked, call, (correlation_id, throttle_time_ms)),
+            is_under_way: true,
+        };
     }
     let answer = async move {
         let turn = call.node.unpacking.clone().acquire_owned().await;
@@ -60,7 +65,7 @@ pub(super) fn start(request: ProduceRequest, call: Call, correlation_id: i32, by
             (request, checked, call)
         });
         let (request, checked, call) = checking.await.map_err(|code| code.to_string())?;
-        append(request, checked, &call, correlation_id).await
+        append(request, checked, call, (correlation_id, throttle_time_ms)).await
     };
     Started { answer: Box::pin(answer), is_under_way: false }
 }
@@ -70,8 +75,9 @@ fn check_all(request: &ProduceRequest, call: &Call, mut allowance: usize) -> Che
     let (mut scratch, now_ms) = (Vec::new(), call.node.clock.now().wall_ms);
     let is_final = allowance == REQUEST_DECOMPRESSED_BYTES_MAX;
     let mut all = Checked { response: ProduceResponse::default(), writes: Vec::new(), has_run_out: false };
+    let allowed = request.transactional_id.as_ref().map_or(Ok(()), |id| call.check_transaction(id));
     for data in &request.topic_data {
-        let topic = find_topic(data, request.acks, call);
+        let topic = allowed.clone().map_err(Into::into).and_then(|()| find_topic(data, request.acks, call));
         let partitions = data.partition_data.iter().map(|data| {
             let answer = PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
             let checked = match &topic {
@@ -105,16 +111,17 @@ fn check_all(request: &ProduceRequest, call: &Call, mut allowance: usize) -> Che
 fn append(
     request: ProduceRequest,
     Checked { mut response, writes, .. }: Checked,
-    call: &Call,
-    correlation_id: i32,
+    call: Call,
+    (correlation_id, throttle_time_ms): (i32, i32),
 ) -> Answer {
+    response.throttle_time_ms = throttle_time_ms;
     let (version, acks) = (call.version, request.acks);
     let writer = Writer {
         transactional_id: request.transactional_id.map(|id| id.as_str().into()),
         adds_partitions: version >= ADDS_PARTITIONS_FROM,
     };
-    let (node, partitions) = (call.node.clone(), Vec::from_iter(writes.iter().map(|write| write.partition)));
-    let appended = node.send(|reply| Command::Append { writes, writer, reply });
+    let partitions = Vec::from_iter(writes.iter().map(|write| write.partition));
+    let appended = call.node.send(|reply| Command::Append { writes, writer, reply });
     Box::pin(async move {
         let (mut outcomes, mut partitions) =
             (appended.await.unwrap_or_default().into_iter(), partitions.into_iter());
@@ -123,7 +130,7 @@ fn append(
             if let Some(partition) = (answer.error_code == 0).then(|| partitions.next()).flatten() {
                 fill(answer, outcomes.next().unwrap_or(Err(IN_DOUBT)), version);
                 if answer.error_code == ErrorCode::NotLeaderOrFollower.code()
-                    && let Some((leader, endpoint)) = successor(&node, partition).await
+                    && let Some((leader, endpoint)) = successor(&call, partition).await
                     && version >= NAMES_LEADER_FROM
                 {
                     answer.current_leader = leader;
@@ -131,7 +138,10 @@ fn append(
                     response.node_endpoints.extend(is_new.then_some(endpoint));
                 }
             }
-            failure = failure.or(ErrorCode::try_from_code(answer.error_code));
+            if let Some(code) = ErrorCode::try_from_code(answer.error_code) {
+                call.node.meters.refused_batches.with_label_values(&[code.to_string()]).inc();
+                failure.get_or_insert(code);
+            }
         }
         match (acks, failure) {
             // Closing is the only way to tell a producer that waits for no answer.
@@ -143,22 +153,21 @@ fn append(
 }
 
 /// The leader that a producer is to turn to. Knowing it saves the producer a pause and a round of metadata.
-async fn successor(node: &Node, partition: PartitionId) -> Option<(LeaderIdAndEpoch, NodeEndpoint)> {
+async fn successor(call: &Call, partition: PartitionId) -> Option<(LeaderIdAndEpoch, NodeEndpoint)> {
+    let node = &call.node;
     let until_ms = node.catalog.place(partition, |place| place.awaited_until_ms)?;
     let leader = node.await_leader(partition, until_ms).await.ok()?;
     let member = node.catalog.cluster().member(leader.member)?.clone();
-    let id = BrokerId(member.node_id.0);
-    let endpoint =
-        NodeEndpoint::default().with_node_id(id).with_host(member.host.into()).with_port(member.port.into());
+    let (id, (host, port)) = (BrokerId(member.node_id.0), call.address_of(&member)?);
+    let endpoint = NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port);
     let leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(leader.epoch.0);
     Some((leader, endpoint.with_rack(member.rack.as_deref().map(wire_text))))
 }
 
 fn find_topic(data: &TopicProduceData, acks: i16, call: &Call) -> Result<Arc<Topic>, ErrorCode> {
-    let topic = if call.version >= TOPIC_IDS_FROM {
-        call.node.catalog.topic_by_id(TopicId(data.topic_id)).ok_or(ErrorCode::UnknownTopicId)?
-    } else {
-        call.node.catalog.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition)?
+    let topic = match call.version {
+        TOPIC_IDS_FROM.. => call.topic_by_id(Operation::Write, TopicId(data.topic_id))?,
+        _ => call.topic(Operation::Write, &data.name)?,
     };
     match acks {
         -1..=1 if topic.is_internal() => Err(ErrorCode::InvalidTopicException),

@@ -15,12 +15,16 @@ use super::positions::Positions;
 use super::{Api, Call};
 use crate::coordinator::group::{Commit, Identity, Request};
 use crate::coordinator::machine::Claim;
+use crate::security::{Operation, Resource};
 
 impl Api for TxnOffsetCommitRequest {
     const SERVED: RangeInclusive<i16> = 0..=5;
 
     async fn serve(self, call: &Call) -> TxnOffsetCommitResponse {
-        let mut positions = Positions::default();
+        let allowed = call.check_transaction(&self.transactional_id);
+        let mut positions = Positions::new(
+            allowed.and_then(|()| call.check(Operation::Read, Resource::group(&self.group_id))),
+        );
         for topic in &self.topics {
             let partitions = topic.partitions.iter().map(|each| {
                 (
@@ -30,7 +34,7 @@ impl Api for TxnOffsetCommitRequest {
                     &each.committed_metadata,
                 )
             });
-            positions.check(&call.node, &topic.name, partitions);
+            positions.check(call, &topic.name, partitions);
         }
         let producer = Producer::new(self.producer_id.0, self.producer_epoch);
         let commit = Commit {

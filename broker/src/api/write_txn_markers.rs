@@ -19,6 +19,7 @@ use super::{Api, Call};
 use crate::coordinator::Coordinator;
 use crate::errand::{AbortTransaction, FindProducer};
 use crate::node::Node;
+use crate::security::{Operation, Resource};
 
 impl Api for WriteTxnMarkersRequest {
     const SERVED: RangeInclusive<i16> = 1..=1;
@@ -26,12 +27,20 @@ impl Api for WriteTxnMarkersRequest {
 
     async fn serve(self, call: &Call) -> WriteTxnMarkersResponse {
         let mut response = WriteTxnMarkersResponse::default();
+        let allowed = match call.may(Operation::ClusterAction, Resource::CLUSTER) {
+            true => Ok(()),
+            false => call.check_cluster(Operation::Alter).map_err(ErrorCode::from),
+        };
         for marker in &self.markers {
             let mut result = WritableTxnMarkerResult::default().with_producer_id(marker.producer_id);
             for topic in &marker.topics {
                 let mut answer = WritableTxnMarkerTopicResult::default().with_name(topic.name.clone());
                 for &index in &topic.partition_indexes {
-                    let outcome = abort(&call.node, marker, topic.name.clone(), index).await;
+                    let outcome = async {
+                        allowed?;
+                        abort(&call.node, marker, topic.name.clone(), index).await
+                    }
+                    .await;
                     let partition = WritableTxnMarkerPartitionResult::default().with_partition_index(index);
                     answer.partitions.push(partition.with_error_code(error_code(&outcome)));
                 }

@@ -85,7 +85,9 @@ async fn everywhere(node: &Arc<Node>, members: &[MemberId], hold: Hold) -> Resul
 async fn take(node: &Arc<Node>, held: &[MemberId]) -> Result<Cut, ErrorCode> {
     let coordinators = settled_coordinators(node).await?;
     let text = |(key, value): (String, Bytes)| (key, String::from_utf8_lossy(&value).into_owned());
-    let documents = node.catalog.documents("").into_iter().map(text).collect();
+    let documents = node.catalog.documents("").into_iter();
+    let documents =
+        documents.filter(|(key, _)| !key.starts_with(crate::net::DOCUMENT_PREFIX)).map(text).collect();
     // Before the partitions, so that no offset is past its partition's end.
     let mut offsets = Vec::new();
     for partition in partitions_of(node, Coordinator::Group) {

@@ -23,7 +23,7 @@ pub struct Cut {
     pub settings: Overrides,
     pub topics: Vec<TopicCut>,
     pub offsets: Vec<GroupOffset>,
-    /// The definitions of jobs and snapshots.
+    /// The definitions of jobs and snapshots, and the users, ACLs and quotas.
     pub documents: BTreeMap<String, String>,
 }
 

@@ -21,6 +21,11 @@ use crate::threads::block_on;
 /// Of one gap, each of which stands for up to 2^31 offsets.
 const EMPTY_BATCHES_MAX: i64 = 1 << 20;
 
+/// Of these, what the cluster has stays as it is: whoever restores has logged in with it.
+fn is_access(key: &str) -> bool {
+    key.starts_with(crate::security::stored::PREFIX)
+}
+
 impl Client {
     /// Creates the topics, unless anything of the cut is there already. Gives the producer that is to fill them,
     /// and their new ids in the order of the cut.
@@ -28,10 +33,15 @@ impl Client {
         let node = &self.node;
         self.sync()?;
         let topics = cut.topics.iter().filter(|topic| self.topic(&topic.name).is_some());
-        let documents = cut.documents.keys().filter(|key| node.catalog.document(key).is_some()).cloned();
+        let documents =
+            cut.documents.keys().filter(|key| !is_access(key) && self.document(key).is_some()).cloned();
         if let Some(taken) = topics.map(|topic| format!("the topic {}", topic.name)).chain(documents).next() {
             let message = format!("{taken} is there already; delete it, or restore into an empty cluster");
             return Err(Refusal::new(ErrorCode::TopicAlreadyExists, message));
+        }
+        // Before the topics, so that none is open to those whom the backup's ACLs keep out.
+        for (key, text) in cut.documents.iter().filter(|(key, _)| is_access(key)) {
+            self.swap_document(key, None, Some(text.clone().into()))?;
         }
         if !cut.settings.is_empty() {
             let edits =
@@ -120,6 +130,9 @@ impl Client {
                 Refusal::new(code, format!("the group {group} takes no offsets ({code}); stop its members"))
             })?;
         }
-        cut.documents.iter().try_for_each(|(key, text)| self.put_document(key, text.clone().into()))
+        cut.documents
+            .iter()
+            .filter(|(key, _)| !is_access(key))
+            .try_for_each(|(key, text)| self.put_document(key, text.clone().into()))
     }
 }

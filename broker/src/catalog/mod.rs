@@ -5,8 +5,10 @@
 //! on each request. Lists are sorted.
 
 mod cluster;
+mod documents;
 mod place;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, RwLock};
 
@@ -17,6 +19,8 @@ pub(crate) use place::{Leader, Place};
 use uuid::Uuid;
 
 use crate::cluster::Placement;
+use crate::metrics::Traffic;
+use crate::security::stored::Access;
 use crate::settings::{MOVE_RATES, Overrides, Scope, Settings, TopicConfig};
 
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -85,7 +89,9 @@ pub(crate) struct Catalog {
     partition_count: AtomicUsize,
     /// None is empty.
     overrides: Map<Scope, Overrides>,
-    documents: Map<String, Bytes>,
+    documents: RwLock<BTreeMap<String, Bytes>>,
+    access: RwLock<Access>,
+    traffic: Map<TopicId, Traffic>,
 }
 
 fn without_dots(name: &str) -> String {
@@ -182,16 +188,8 @@ impl Catalog {
         limits.into_iter().flatten().min().unwrap_or(u64::MAX)
     }
 
-    pub fn document(&self, key: &str) -> Option<Bytes> {
-        self.documents.get(key).map(|value| value.clone())
-    }
-
-    /// The documents whose keys start with `prefix`.
-    pub fn documents(&self, prefix: &str) -> Vec<(String, Bytes)> {
-        let matching = self.documents.iter().filter(|each| each.key().starts_with(prefix));
-        let mut found: Vec<_> = matching.map(|each| (each.key().clone(), each.value().clone())).collect();
-        found.sort_unstable();
-        found
+    pub fn traffic<T>(&self, id: TopicId, look: impl FnOnce(&Traffic) -> T) -> Option<T> {
+        self.traffic.get(&id).map(|traffic| look(&traffic))
     }
 }
 
@@ -220,6 +218,7 @@ impl Catalog {
     /// Adds a topic or replaces the one with its id. `added` places the partitions that are new.
     pub fn put_topic(&self, topic: Arc<Topic>, added: impl IntoIterator<Item = Placement>) {
         self.places.entry(topic.id).or_default().extend(added.into_iter().map(Place::new));
+        self.traffic.entry(topic.id).or_default();
         self.lookalikes.insert(without_dots(&topic.name), topic.name.clone());
         let before = self.by_id.insert(topic.id, topic.clone()).map_or(0, |old| old.partitions);
         self.partition_count.fetch_add((topic.partitions - before) as usize, Ordering::Relaxed);
@@ -232,6 +231,7 @@ impl Catalog {
         self.by_id.remove(&topic.id);
         self.lookalikes.remove(&without_dots(&topic.name));
         self.places.remove(&topic.id);
+        self.traffic.remove(&topic.id);
         self.partition_count.fetch_sub(topic.partitions as usize, Ordering::Relaxed);
     }
 
@@ -241,13 +241,5 @@ impl Catalog {
         } else {
             self.overrides.insert(scope, overrides);
         }
-    }
-
-    pub fn put_document(&self, key: String, value: Bytes) {
-        self.documents.insert(key, value);
-    }
-
-    pub fn remove_document(&self, key: &str) {
-        self.documents.remove(key);
     }
 }

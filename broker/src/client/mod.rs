@@ -3,12 +3,13 @@
 //!
 //! It reaches the whole cluster. A call goes to the node that leads its partition, and waits out a failover.
 
+mod access;
 mod cluster;
 mod fetch;
 mod interrupt;
 mod producer;
+mod survey;
 
-use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use crate::threads::block_on;
@@ -19,6 +20,7 @@ use logmill_protocol::ids::{Offset, PartitionId, TopicId};
 use logmill_protocol::{ErrorCode, Request};
 pub use producer::TransactionalProducer;
 use serde::{Deserialize, Serialize};
+pub use survey::Reach;
 
 use crate::catalog::Topic;
 use crate::clock::Now;
@@ -48,7 +50,7 @@ pub struct Client {
 
 impl Client {
     pub(crate) fn new(node: Arc<Node>) -> Self {
-        Self { node, session: Arc::default() }
+        Self { node, session: Arc::new(api::Session::in_process(None)) }
     }
 
     pub fn now(&self) -> Now {
@@ -90,9 +92,8 @@ impl Client {
     ) -> impl Future<Output = Result<R::Response, String>> + use<R> {
         let frame =
             frame::encode_request(request, version, 0, "in-process").map_err(|error| error.to_string());
-        let host = IpAddr::V4(Ipv4Addr::LOCALHOST);
-        let answer = frame
-            .and_then(|frame| api::dispatch(frame.slice(LENGTH_BYTES..), &self.node, &self.session, host));
+        let answer =
+            frame.and_then(|frame| api::dispatch(frame.slice(LENGTH_BYTES..), &self.node, &self.session));
         async move {
             let frame = Bytes::from(answer?.answer.await?.concat());
             let response = frame::decode_response::<R>(frame.slice(LENGTH_BYTES.min(frame.len())..), version);
@@ -195,6 +196,10 @@ impl Client {
     ) -> Result<bool, Refusal> {
         let swap = Command::SwapDocument { key: key.to_owned(), expected, new };
         block_on(self.node.control(swap)).map(|applied| applied != Applied::NotSwapped)
+    }
+
+    pub fn document(&self, key: &str) -> Option<Bytes> {
+        self.node.catalog.document(key)
     }
 
     /// The documents whose keys start with `prefix`, by key.

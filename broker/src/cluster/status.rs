@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{MemberId, Standing};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Cluster, Place, Topic};
 
 /// Of each kind of partition in trouble, this many are named.
 const NAMED_MAX: usize = 100;
@@ -65,6 +65,18 @@ pub struct PartitionHealth {
     pub in_sync: Vec<i32>,
 }
 
+impl PartitionHealth {
+    pub(crate) fn of(topic: &Topic, partition: i32, place: &Place, cluster: &Cluster) -> Self {
+        Self {
+            topic: topic.name.to_string(),
+            partition,
+            leader: place.leader.map(|member| cluster.node_id(member).0),
+            replicas: cluster.node_ids(place.placement.all().map(|replica| replica.member())),
+            in_sync: cluster.node_ids(place.in_sync.iter().copied()),
+        }
+    }
+}
+
 /// A partition's replicas before and after a rebalance. The first is the preferred leader.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Move {
@@ -117,13 +129,9 @@ pub(crate) fn status(catalog: &Catalog) -> ClusterStatus {
                 Some(_) => continue,
             };
             *count += 1;
-            troubled.extend((*count <= NAMED_MAX).then(|| PartitionHealth {
-                topic: topic.name.to_string(),
-                partition,
-                leader: place.leader.map(|member| cluster.node_id(member).0),
-                replicas: cluster.node_ids(place.placement.all().map(|replica| replica.member())),
-                in_sync: cluster.node_ids(place.in_sync.iter().copied()),
-            }));
+            troubled.extend(
+                (*count <= NAMED_MAX).then(|| PartitionHealth::of(&topic, partition, &place, &cluster)),
+            );
         }
     }
     let mut nodes = Vec::from_iter(nodes.into_values());

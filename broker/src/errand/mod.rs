@@ -6,6 +6,7 @@
 mod cluster;
 mod coordinators;
 mod partitions;
+mod survey;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -20,6 +21,8 @@ use logmill_protocol::ids::{LeaderEpoch, PartitionId};
 pub(crate) use partitions::{Append, Bounds, Read, Seek, Trim, Watch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use survey::{Extent, GroupView};
+pub(crate) use survey::{Extents, Groups, OffsetView};
 
 use crate::backup::errands::{Cuts, GroupOffsets, Import, IsCommitting, PutOffsets, ReadCut};
 use crate::catalog::Leader;
@@ -92,6 +95,8 @@ errands! {
     20: ReadCut,
     21: Import,
     22: PutOffsets,
+    23: Extents,
+    24: Groups,
 }
 
 fn answer<E: Errand>(node: &Arc<Node>, body: &[u8]) -> Pin<Box<dyn Future<Output = Bytes> + Send>> {

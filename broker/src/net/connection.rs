@@ -10,14 +10,16 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use logmill_protocol::frame::FrameError;
+use logmill_protocol::frame::{FrameError, RequestStart};
+use logmill_protocol::messages::ApiKey;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use super::frames::{Frame, Frames};
 use super::memory::Share;
 use super::places::{Eviction, Place};
-use crate::api::{self, Answer, Started};
+use crate::api::{self, Answer, Expected, Session, Started};
 use crate::node::Node;
 
 /// With this many requests unanswered, the connection is not read.
@@ -46,6 +48,8 @@ impl From<FrameError> for Closed {
 struct InFlight {
     answer: Answer,
     share: Share,
+    /// Which request it is, and when it came. A bare token has neither.
+    timing: Option<(ApiKey, Instant)>,
     /// Dropped once the request is answered, which lets the next be read.
     _turn: Option<oneshot::Sender<()>>,
 }
@@ -53,25 +57,27 @@ struct InFlight {
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite,
     peer: SocketAddr,
-    node: Arc<Node>,
+    (node, session): (&Arc<Node>, Session),
     (place, eviction): (Place, Eviction),
 ) {
+    node.meters.connections.inc();
     let (reader, writer) = tokio::io::split(stream);
     let frames = Frames::new(reader, node.settings.socket_request_max_bytes as usize, node.requests.clone());
     let (queue, in_flight) = mpsc::channel(IN_FLIGHT_MAX);
     let answered = AtomicU64::new(0);
-    let mut writing = std::pin::pin!(write_answers(writer, in_flight, &answered, &node));
+    let mut writing = std::pin::pin!(write_answers(writer, in_flight, &answered, node));
     let closed = tokio::select! {
         biased;
         // What was read before a fault is still answered.
-        Err(closed) = read_requests(frames, queue, (peer, &place), &node) => tokio::select! {
+        Err(closed) = read_requests(frames, queue, (session, &place), node) => tokio::select! {
             _ = &mut writing => closed,
-            () = idle(&answered, &node) => closed,
+            () = idle(&answered, node) => closed,
         },
         Err(closed) = &mut writing => closed,
-        () = idle(&answered, &node) => Closed::Gone,
+        () = idle(&answered, node) => Closed::Gone,
         _ = eviction => Closed::Refused("max.connections is reached, and another client has its place".to_owned()),
     };
+    node.meters.connections.dec();
     if let Closed::Refused(cause) = closed {
         tracing::warn!("closed the connection of {peer}: {cause}");
     }
@@ -80,21 +86,36 @@ pub(super) async fn serve(
 async fn read_requests(
     mut frames: Frames<impl AsyncRead + Unpin>,
     queue: mpsc::Sender<InFlight>,
-    (peer, own_place): (SocketAddr, &Place),
+    (session, own_place): (Session, &Place),
     node: &Arc<Node>,
 ) -> Result<(), Closed> {
-    let (session, mut silent) = (Arc::new(api::Session::default()), Some(own_place));
+    let (session, mut silent) = (Arc::new(session), Some(own_place));
     loop {
         let place = queue.reserve().await.map_err(|_| Closed::Gone)?;
-        let Frame { bytes, share } = frames.next().await?;
-        let Started { answer, is_under_way } =
-            api::dispatch(bytes, node, &session, peer.ip()).map_err(Closed::Refused)?;
-        silent.take().into_iter().for_each(Place::note_request);
+        let expected = session.expected();
+        let Frame { bytes, share } = match expected {
+            Expected::Request => frames.next().await?,
+            Expected::Login | Expected::BareToken => frames.next_of_stranger().await?,
+            Expected::Nothing => return Err(Closed::Gone),
+        };
+        let (timing, Started { answer, is_under_way }) = match expected {
+            Expected::BareToken => (None, api::answer_bare(bytes, node.clone(), session.clone()).into()),
+            _ => (
+                Some((RequestStart::peek(&bytes)?.api, Instant::now())),
+                api::dispatch(bytes, node, &session).map_err(Closed::Refused)?,
+            ),
+        };
+        // Until it has logged in, a connection gives its place up as easily as one that says nothing.
+        silent.take_if(|_| expected == Expected::Request).into_iter().for_each(Place::note_request);
         let overlaps = is_under_way && !node.requests.is_exhausted();
         let (turn, finished) = (!overlaps).then(oneshot::channel).unzip();
-        place.send(InFlight { answer, share, _turn: turn });
+        place.send(InFlight { answer, share, timing, _turn: turn });
         if let Some(finished) = finished {
             drop(finished.await);
+        }
+        if let Some(until_ms) = session.take_pause() {
+            tokio::time::sleep(Duration::from_millis(until_ms.saturating_sub(node.clock.now().steady_ms)))
+                .await;
         }
     }
 }
@@ -107,6 +128,7 @@ async fn write_answers(
 ) -> Result<(), Closed> {
     while let Some(mut request) = in_flight.recv().await {
         let pieces = (&mut request.answer).await.map_err(Closed::Refused)?;
+        request.timing.into_iter().for_each(|(api, since)| node.meters.note_request(api, since.elapsed()));
         let (_share, written) = (node.answers.take(pieces.iter().map(Bytes::len).sum()), AtomicUsize::new(0));
         // An answer that waits for its reader keeps no other request from arriving.
         drop(request.share);
@@ -148,7 +170,8 @@ pub(crate) async fn write_pieces(
             }
         }
     }
-    Ok(())
+    // TLS may hold some back.
+    writer.flush().await
 }
 
 /// Resolves once nothing has been answered for one to two times `connections.max.idle.ms`.

@@ -19,6 +19,8 @@ const STEP_BYTES: usize = 64 << 10;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKS_MAX: u32 = 10;
+/// The first two bytes of one.
+const TLS_HANDSHAKE: i32 = 0x1603;
 
 pub(super) struct Frame {
     pub bytes: Bytes,
@@ -40,9 +42,34 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         Self { stream, buffer: BytesMut::new(), read_bytes: READ_BYTES_MIN, bytes_max, memory }
     }
 
-    pub async fn next(&mut self) -> Result<Frame, Closed> {
+    async fn length(&mut self) -> Result<i32, Closed> {
         self.fill(LENGTH_BYTES).await?;
-        let stated = self.buffer.get_i32();
+        match self.buffer.get_i32() {
+            stated if stated >> 16 == TLS_HANDSHAKE && stated as usize > self.bytes_max => {
+                Err(Closed::Refused("it speaks TLS, and this listener does not".to_owned()))
+            }
+            stated => Ok(stated),
+        }
+    }
+
+    async fn small(&mut self, size: usize) -> Result<Frame, Closed> {
+        self.read_bytes = (2 * size).clamp(READ_BYTES_MIN, SMALL_FRAME_BYTES);
+        self.fill(size).await?;
+        Ok(Frame { bytes: self.buffer.split_to(size).freeze(), share: self.memory.take(size) })
+    }
+
+    /// From a client that has not logged in. It need not be a request.
+    pub async fn next_of_stranger(&mut self) -> Result<Frame, Closed> {
+        match self.length().await? as usize {
+            size @ ..=SMALL_FRAME_BYTES => self.small(size).await,
+            _ => {
+                Err(Closed::Refused(format!("before its login, a frame has up to {SMALL_FRAME_BYTES} bytes")))
+            }
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Frame, Closed> {
+        let stated = self.length().await?;
         let size =
             usize::try_from(stated).ok().filter(|size| (RequestStart::BYTES..=self.bytes_max).contains(size));
         let size = size.ok_or_else(|| {
@@ -60,9 +87,7 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             )));
         }
         if size <= SMALL_FRAME_BYTES {
-            self.read_bytes = (2 * size).clamp(READ_BYTES_MIN, SMALL_FRAME_BYTES);
-            self.fill(size).await?;
-            return Ok(Frame { bytes: self.buffer.split_to(size).freeze(), share: self.memory.take(size) });
+            return self.small(size).await;
         }
 
         let (mut frame, mut share) = (Vec::with_capacity(STEP_BYTES), self.memory.take(0));

@@ -1,4 +1,4 @@
-//! The peer network on TCP. Its tasks run on the shard's thread.
+//! The peer network on TCP, with or without TLS. Its tasks run on the shard's thread.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -14,7 +14,9 @@ use tokio::sync::oneshot;
 
 use super::frame::{FRAME_BYTES_MAX, LENGTH_BYTES};
 use super::{LinkId, Network, News};
+use crate::metrics::Seldom;
 use crate::net::{ACCEPT_RETRY, write_pieces};
+use crate::security::Tls;
 use crate::shard::Command;
 
 /// A connection's first frame is its hello, so a stranger cannot ask for more memory than this.
@@ -38,11 +40,14 @@ pub(crate) struct Sockets {
     links: Arc<Mutex<BTreeMap<LinkId, Outgoing>>>,
     last_link: Arc<AtomicU64>,
     shard: UnboundedSender<Command>,
+    tls: Option<Arc<Tls>>,
+    /// Of failed handshakes.
+    log: Arc<Seldom>,
 }
 
 impl Sockets {
-    pub fn new(shard: UnboundedSender<Command>) -> Self {
-        Self { links: Arc::default(), last_link: Arc::default(), shard }
+    pub fn new(shard: UnboundedSender<Command>, tls: Option<Arc<Tls>>) -> Self {
+        Self { links: Arc::default(), last_link: Arc::default(), shard, tls, log: Arc::default() }
     }
 
     pub async fn accept(self, listener: std::net::TcpListener) {
@@ -50,7 +55,7 @@ impl Sockets {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    let link = self.start(async { Ok(stream) });
+                    let link = self.start(async { Ok(stream) }, None);
                     drop(self.shard.send(Command::Peer(link, News::Accepted)));
                 }
                 Err(error) => {
@@ -61,7 +66,12 @@ impl Sockets {
         }
     }
 
-    fn start(&self, connect: impl Future<Output = std::io::Result<TcpStream>> + Send + 'static) -> LinkId {
+    fn start(
+        &self,
+        connect: impl Future<Output = std::io::Result<TcpStream>> + Send + 'static,
+        dialled: Option<String>,
+    ) -> LinkId {
+        let (tls, log) = (self.tls.clone(), self.log.clone());
         let (link, shard) = (LinkId(self.last_link.fetch_add(1, Ordering::Relaxed)), self.shard.clone());
         let ((frames, queue), (_open, closed)) = (mpsc::unbounded_channel(), oneshot::channel::<()>());
         let unsent_bytes = Arc::<AtomicUsize>::default();
@@ -69,13 +79,17 @@ impl Sockets {
         tokio::spawn(async move {
             let tell = |news| drop(shard.send(Command::Peer(link, news)));
             let talk = async {
-                let mut stream = connect.await?;
+                let stream = connect.await?;
                 stream.set_nodelay(true)?;
-                let (reader, writer) = stream.split();
-                tokio::select! {
-                    ended = read_frames(reader, &tell) => ended,
-                    ended = write_frames(writer, queue, &unsent_bytes) => ended,
-                }
+                let Some(tls) = tls else { return converse(stream, (queue, &unsent_bytes), &tell).await };
+                let other = stream.peer_addr()?;
+                let stream = tls.meet_peer(stream, dialled.as_deref()).await.map_err(|cause| {
+                    if log.is_due() {
+                        tracing::warn!("no link with the peer at {other}: {cause}");
+                    }
+                    ErrorKind::PermissionDenied
+                })?;
+                converse(stream, (queue, &unsent_bytes), &tell).await
             };
             tokio::select! {
                 _ = talk => {}
@@ -93,7 +107,7 @@ impl Sockets {
 
 impl Network for Sockets {
     fn dial(&mut self, address: &str) -> LinkId {
-        self.start(TcpStream::connect(address.to_owned()))
+        self.start(TcpStream::connect(address.to_owned()), Some(address.to_owned()))
     }
 
     fn send(&mut self, link: LinkId, frame: Vec<Bytes>) {
@@ -109,6 +123,18 @@ impl Network for Sockets {
 
     fn close(&mut self, link: LinkId) {
         self.links().remove(&link);
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite,
+    (queue, unsent_bytes): (UnboundedReceiver<Vec<Bytes>>, &AtomicUsize),
+    tell: &impl Fn(News),
+) -> std::io::Result<()> {
+    let (reader, writer) = tokio::io::split(stream);
+    tokio::select! {
+        ended = read_frames(reader, tell) => ended,
+        ended = write_frames(writer, queue, unsent_bytes) => ended,
     }
 }
 

@@ -4,6 +4,8 @@
 
 use std::fmt;
 
+use crate::security::PRINCIPAL_PREFIX;
+
 /// The longest value of any setting. It fits the 16-bit strings of old protocol versions.
 pub(crate) const VALUE_BYTES_MAX: usize = i16::MAX as usize;
 
@@ -24,7 +26,7 @@ impl SettingError {
     }
 }
 
-fn quotable(text: &str) -> String {
+pub(super) fn quotable(text: &str) -> String {
     text.chars().take(QUOTED_CHARS_MAX).collect()
 }
 
@@ -46,6 +48,10 @@ pub(crate) enum Values {
     Path,
     /// A name of the user's choice.
     Text,
+    /// `User:NAME`, separated by semicolons.
+    Principals,
+    /// Its form is given here, and checked by what uses it.
+    Form(&'static str),
 }
 
 impl Values {
@@ -84,7 +90,15 @@ impl Values {
                 item.split_once(':')
                     .is_some_and(|(a, b)| a.parse::<u32>().is_ok() && b.parse::<u32>().is_ok())
             }),
-            Self::Path | Self::Text => (!text.is_empty()).then(|| text.to_owned()),
+            Self::Path | Self::Text | Self::Form(_) => (!text.is_empty()).then(|| text.to_owned()),
+            Self::Principals => {
+                // A name may hold commas, and a list in TOML arrives joined by them.
+                let text = text.replace(", User:", ";User:").replace(",User:", ";User:");
+                let all = Vec::from_iter(text.split(';').map(str::trim).filter(|each| !each.is_empty()));
+                let is_user =
+                    |each: &&str| each.strip_prefix(PRINCIPAL_PREFIX).is_some_and(|name| !name.is_empty());
+                (!all.is_empty() && all.iter().all(is_user)).then(|| all.join(";"))
+            }
         }
     }
 }
@@ -115,6 +129,8 @@ impl fmt::Display for Values {
             Self::Replicas => write!(f, "* or a list of partition:node"),
             Self::Path => write!(f, "a path"),
             Self::Text => write!(f, "a name"),
+            Self::Principals => write!(f, "User:NAME, separated by semicolons"),
+            Self::Form(form) => f.write_str(form),
         }
     }
 }

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::definition::Values::{Boolean, Int, Long, Path, Text};
-use super::definition::{Definition, Described, SettingError, Source, Synonym, Values};
+use super::definition::Values::{AnyOf, Boolean, Form, Int, Long, OneOf, Path, Principals, Text};
+use super::definition::{Definition, Described, SettingError, Source, Synonym, Values, quotable};
+use super::field::{Field, Names};
 use super::{Overrides, topic};
 use crate::controller::TOPIC_PARTITIONS_MAX;
+use crate::security::{ClientAuth, sasl};
 
 /// Sizes and durations stop here (1 PiB, or 35,000 years), so that sums of them cannot overflow.
 const AMOUNT_MAX: i64 = 1 << 50;
@@ -23,41 +25,6 @@ pub(crate) const MOVE_RATES: [&str; 2] =
 
 const fn amount_from(min: i64) -> Values {
     Long(min, AMOUNT_MAX)
-}
-
-/// The type of a field of [`Settings`].
-trait Field {
-    fn from_checked(text: Option<&str>) -> Self;
-}
-
-macro_rules! parsed_fields {
-    ($($kind:ty),*) => {$(
-        impl Field for $kind {
-            fn from_checked(text: Option<&str>) -> Self {
-                text.and_then(|text| text.parse().ok()).expect("a row's values and default fit its field")
-            }
-        }
-    )*};
-}
-
-parsed_fields!(bool, i32, u16, u64);
-
-impl Field for Option<PathBuf> {
-    fn from_checked(text: Option<&str>) -> Self {
-        text.map(PathBuf::from)
-    }
-}
-
-impl Field for Option<u64> {
-    fn from_checked(text: Option<&str>) -> Self {
-        text.map(|text| Field::from_checked(Some(text)))
-    }
-}
-
-impl Field for Option<String> {
-    fn from_checked(text: Option<&str>) -> Self {
-        text.map(String::from)
-    }
 }
 
 /// Each row is `field: type, name, values, doc, default;`. The default may be left out.
@@ -97,6 +64,43 @@ settings! {
         "Whether a client that asks for a missing topic may have it created.", true;
     delete_topic_enable: bool, "delete.topic.enable", Boolean,
         "Whether clients may delete topics.", true;
+
+    listeners: Vec<String>, "listeners", Form("a list of NAME://HOST:PORT"),
+        "Where to serve Kafka clients, in place of `--listen`. The names PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL choose that protocol.";
+    advertised_listeners: Vec<String>, "advertised.listeners", Form("a list of NAME://HOST:PORT"),
+        "The address that each listener's clients are told to use. Without it the one listened on.";
+    listener_security_protocol_map: Vec<String>, "listener.security.protocol.map", Form("a list of NAME:PROTOCOL"),
+        "The protocol of each listener that has another name.";
+    ssl_certificate_location: Option<PathBuf>, "ssl.certificate.location", Path,
+        "The node's certificate, followed by those that lead to its authority, in PEM.";
+    ssl_key_location: Option<PathBuf>, "ssl.key.location", Path,
+        "The certificate's private key, in PEM and not encrypted.";
+    ssl_ca_location: Option<PathBuf>, "ssl.ca.location", Path,
+        "The authorities that sign the certificates of clients and of other nodes, in PEM.";
+    ssl_client_auth: ClientAuth, "ssl.client.auth", OneOf(ClientAuth::NAMES),
+        "Whether clients of an SSL listener show a certificate, which names their user.", "none";
+    ssl_principal_mapping_rules: String, "ssl.principal.mapping.rules", Form("a list of DEFAULT and RULE:pattern/replacement/"),
+        "How a certificate's subject becomes a user's name. A rule may end in L or U, for lower or upper case.", "DEFAULT";
+    sasl_enabled_mechanisms: Vec<String>, "sasl.enabled.mechanisms", AnyOf(sasl::MECHANISMS),
+        "What the listeners with SASL offer.", sasl::MECHANISMS.join(",");
+    connections_max_reauth_ms: u64, "connections.max.reauth.ms", amount_from(0),
+        "How long a login with SASL holds, before the client must renew it. 0 is for ever.", 0;
+    super_users: Names, "super.users", Principals,
+        "Those who may do anything. With this set, all others may do only what ACLs allow.";
+    allow_everyone_if_no_acl_found: bool, "allow.everyone.if.no.acl.found", Boolean,
+        "Whether a resource that has no ACL is open to all users.", false;
+    peer_tls: bool, "peer.tls", Boolean,
+        "Whether nodes speak TLS to each other, and show their certificates.", false;
+    peer_principals: Names, "peer.principals", Principals,
+        "Whose certificates count as a node's. Without it those that name the same user as this node's.";
+    http_tls: bool, "http.tls", Boolean,
+        "Whether the HTTP port speaks TLS.", false;
+    http_ssl_client_auth: ClientAuth, "http.ssl.client.auth", OneOf(ClientAuth::NAMES),
+        "As `ssl.client.auth`, for the HTTP port.", "none";
+    http_authentication_required: Option<bool>, "http.authentication.required", Boolean,
+        "Whether HTTP refuses anonymous requests. Without it, it does if any listener does or `super.users` is set.";
+    http_hosts: Vec<String>, "http.hosts", Form("a list of host names"),
+        "Further names under which browsers may use an HTTP port that has neither TLS nor logins.";
 
     broker_rack: Option<String>, "broker.rack", Text,
         "The node's rack or zone. A partition's replicas go to as many as there are.";
@@ -257,10 +261,25 @@ static DEFINITIONS: LazyLock<BTreeMap<&str, Definition>> = LazyLock::new(|| {
     all.map(|each| (each.name, each)).collect()
 });
 
+/// How settings of Kafka start whose nearest name here would mislead, and what takes their place.
+const SUCCESSORS: [(&str, &str); 6] = [
+    ("authorizer.", "super.users turns ACLs on"),
+    ("ssl.keystore.", "give PEM files as ssl.certificate.location and ssl.key.location"),
+    ("ssl.truststore.", "give a PEM file as ssl.ca.location"),
+    ("sasl.jaas.", "`logmill user create` makes users, for PLAIN too"),
+    ("inter.broker.", "nodes use --peer-listen, and peer.tls secures it"),
+    ("log.dir", "use --data-dir"),
+];
+
 pub(super) fn definition(name: &str) -> Result<&'static Definition, SettingError> {
     DEFINITIONS.get(name).ok_or_else(|| match topic::node_name(name) {
         Some(ours) => SettingError(format!("'{name}' is a topic's setting; a node's is '{ours}'")),
-        None => SettingError::unknown("node", name, Settings::names()),
+        None => match SUCCESSORS.iter().find(|(start, _)| name.starts_with(start)) {
+            Some((_, advice)) => {
+                SettingError(format!("there is no node setting '{}'; {advice}", quotable(name)))
+            }
+            None => SettingError::unknown("node", name, Settings::names()),
+        },
     })
 }
 

@@ -1,6 +1,7 @@
 //! Writes: a request's batches go to their partitions, and it is answered when the last is settled.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
@@ -103,14 +104,20 @@ impl Shard {
 
     pub(super) fn propose_write(&mut self, write: Write, ticket: Ticket) {
         let now_ms = self.now.wall_ms;
-        let marker = Batch::first(&write.batch).ok().and_then(|batch| Marker::from_batch(&batch));
+        let batch = Batch::first(&write.batch).ok();
+        let marker = batch.as_ref().and_then(Marker::from_batch);
+        let records = batch.filter(|_| marker.is_none()).map_or(0, |batch| batch.record_count());
         let outcome =
             self.partition(write.partition).and_then(|partition| partition.leader_epoch(write.epoch));
         let outcome = outcome.and_then(|_| {
             marker.map_or_else(|| self.check_room(write.partition), |_| Ok(()))?;
-            let slot = self.stir(write.partition).expect("it serves");
+            let (slot, bytes) = (self.stir(write.partition).expect("it serves"), write.batch.len());
             let appended = slot.partition.append(write.batch, write.time, write.sequencing, now_ms)?;
             slot.wait(Waiter::Append(ticket));
+            self.catalog.traffic(write.partition.topic, |traffic| {
+                traffic.written_records.fetch_add(records as u64, Ordering::Relaxed);
+                traffic.written_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+            });
             Ok(appended)
         });
         if outcome.is_err() {

@@ -30,14 +30,21 @@ pub(super) struct Repairs {
     open: BTreeMap<PartitionId, Repair>,
     /// The damage that was last logged, which may be met again and again.
     logged: BTreeMap<PartitionId, Offset>,
+    found: u64,
 }
 
 impl Shard {
+    /// Since the start.
+    pub fn damage_found(&self) -> u64 {
+        self.repairs.found
+    }
+
     pub(super) fn repair(&mut self) {
         for damage in self.storage.take_damage() {
             let id = damage.partition();
             let Some(slot) = self.slots.get(&id) else { continue };
             if self.repairs.logged.insert(id, damage.offset) != Some(damage.offset) {
+                self.repairs.found += 1;
                 let (name, offset) = (&slot.partition.topic.name, damage.offset);
                 tracing::error!(
                     "partition {} of {name} is damaged on this node from offset {offset} on",

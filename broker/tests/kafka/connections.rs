@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use logmill_broker::{Broker, Config, Overrides};
+use logmill_broker::{Broker, Config, Listener, Overrides, Protocol};
 use logmill_protocol::ErrorCode::*;
 use logmill_protocol::messages::*;
 use logmill_protocol::{Request, frame};
@@ -14,8 +14,8 @@ use crate::error;
 use crate::log::{batch, fetching, production};
 
 /// A node with the topic `t`, of one partition.
-struct Server {
-    broker: Broker,
+pub struct Server {
+    pub broker: Broker,
     _folder: TempDir,
 }
 
@@ -25,13 +25,16 @@ impl Server {
     }
 
     fn advertising(advertise: (String, Option<u16>), given: &[(&str, &str)]) -> Self {
+        Self::speaking(Protocol::PLAINTEXT, advertise, given)
+    }
+
+    pub fn speaking(protocol: Protocol, advertise: (String, Option<u16>), given: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
         let listen = vec![SocketAddr::from(([127, 0, 0, 1], 0))];
         let settings = crate::node::settings(given);
         let broker = Broker::start(Config {
             data_dir: folder.path().into(),
-            listen,
-            advertise,
+            listeners: vec![Listener { protocol, ..Listener::usual(listen, advertise) }],
             node_id: 1,
             settings,
             peering: None,
@@ -42,21 +45,21 @@ impl Server {
         Self { broker, _folder: folder }
     }
 
-    fn connect(&self) -> Connection {
+    pub fn connect(&self) -> Connection {
         let socket = TcpStream::connect(self.broker.address().unwrap()).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         Connection(socket)
     }
 }
 
-struct Connection(TcpStream);
+pub struct Connection(pub TcpStream);
 
 impl Connection {
-    fn send<R: Request>(&mut self, request: &R, version: i16, correlation_id: i32) {
+    pub fn send<R: Request>(&mut self, request: &R, version: i16, correlation_id: i32) {
         self.0.write_all(&frame::encode_request(request, version, correlation_id, "test").unwrap()).unwrap();
     }
 
-    fn receive<R: Request>(&mut self, version: i16) -> (i32, R::Response) {
+    pub fn receive<R: Request>(&mut self, version: i16) -> (i32, R::Response) {
         let mut length = [0; frame::LENGTH_BYTES];
         self.0.read_exact(&mut length).unwrap();
         let mut body = vec![0; u32::from_be_bytes(length) as usize];

@@ -5,29 +5,43 @@
 
 use std::fmt::Debug;
 
+use logmill_broker::Client;
+use logmill_broker::security::{Kind, Operation, Permission};
 use logmill_protocol::batch::{BatchBuilder, Codec};
 use logmill_protocol::messages::*;
 use logmill_protocol::{ErrorCode, Request, StrBytes, wire_text};
 use uuid::Uuid;
 
 use crate::Node;
+use crate::quotas::quota;
+use crate::rights::{ACLS_ON, acl};
 
 /// A topic, group and transactional id that only one version of one API uses.
-struct Trial<'a> {
+pub struct Trial<'a> {
     node: &'a Node,
+    /// It sends the request on trial. The node itself prepares that.
+    client: Client,
     version: i16,
     name: StrBytes,
     topic_id: Uuid,
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    /// The topic has one record.
+    pub fn new(node: &'a Node, client: Client, name: &str, version: i16) -> Self {
+        let mut trial = Self { node, client, version, name: wire_text(name), topic_id: Uuid::nil() };
+        trial.topic_id = trial.call(trial.creation(trial.name()), 7).topics[0].topic_id;
+        trial.call(trial.production(), 9);
+        trial
+    }
+
     fn call<R: Request>(&self, request: R, version: i16) -> R::Response {
         self.node.call(request, version)
     }
 
     /// Sends the request in the version on trial, and gives the answer as text.
     fn answer<R: Request<Response: Debug>>(&self, request: R) -> String {
-        format!("{:?}", self.call(request, self.version))
+        format!("{:?}", self.client.call(&request, self.version).unwrap())
     }
 
     fn name<T: From<StrBytes>>(&self) -> T {
@@ -49,13 +63,17 @@ impl Trial<'_> {
         new!(CreateTopicsRequest, topics: vec![topic])
     }
 
-    fn production(&self) -> ProduceRequest {
+    pub fn production(&self) -> ProduceRequest {
         use produce_request::*;
         let mut batch = BatchBuilder::default();
         batch.push(1_000, None, Some(b"value"), &[]);
         let partition = new!(PartitionProduceData, records: Some(batch.finish(Codec::None, None)));
         let topic = new!(TopicProduceData, name: self.name(), topic_id: self.topic_id, partition_data: vec![partition]);
         new!(ProduceRequest, acks: -1, timeout_ms: 60_000, topic_data: vec![topic])
+    }
+
+    fn acl(&self) -> CreateAclsRequest {
+        acl("another", Permission::Allow, (Operation::Read, Kind::Topic), &self.name)
     }
 
     fn commit(&self) -> OffsetCommitRequest {
@@ -103,7 +121,7 @@ impl Trial<'_> {
 
 /// Sends a request that should succeed.
 #[rustfmt::skip]
-fn exercise(t: &Trial, api: ApiKey) -> String {
+pub fn exercise(t: &Trial, api: ApiKey) -> String {
     match api {
         ApiKey::ApiVersions => t.answer(new!(ApiVersionsRequest,
             client_software_name: "test".into(), client_software_version: "1.0".into())),
@@ -113,7 +131,25 @@ fn exercise(t: &Trial, api: ApiKey) -> String {
         ApiKey::FindCoordinator => t.answer(new!(FindCoordinatorRequest,
             key: t.before(4, t.name()), coordinator_keys: t.since(4, vec![t.name()]))),
         ApiKey::DescribeCluster => t.answer(DescribeClusterRequest::default()),
-        ApiKey::DescribeAcls => t.answer(DescribeAclsRequest::default()),
+        ApiKey::SaslHandshake => t.answer(new!(SaslHandshakeRequest, mechanism: "PLAIN".into())),
+        ApiKey::SaslAuthenticate => t.answer(SaslAuthenticateRequest::default()),
+        ApiKey::CreateAcls => t.answer(t.acl()),
+        ApiKey::DescribeAcls => {
+            t.call(t.acl(), 3);
+            t.answer(new!(DescribeAclsRequest, resource_type_filter: 1, resource_name_filter: Some(t.name()),
+                pattern_type_filter: 2, principal_filter: None, host_filter: None, operation: 1, permission_type: 1))
+        }
+        ApiKey::DeleteAcls => {
+            t.call(t.acl(), 3);
+            t.answer(new!(DeleteAclsRequest, filters: vec![new!(delete_acls_request::DeleteAclsFilter,
+                resource_type_filter: 1, resource_name_filter: Some(t.name()), pattern_type_filter: 1,
+                principal_filter: Some("User:another".into()), host_filter: None, operation: 1, permission_type: 1)]))
+        }
+        ApiKey::AlterUserScramCredentials => t.answer(new!(AlterUserScramCredentialsRequest, upsertions: vec![
+            new!(alter_user_scram_credentials_request::ScramCredentialUpsertion, name: t.name(), mechanism: 1,
+                iterations: 4096, salt: vec![1].into(), salted_password: vec![1; 32].into())])),
+        ApiKey::DescribeUserScramCredentials => t.answer(DescribeUserScramCredentialsRequest::default()),
+        ApiKey::AlterClientQuotas => t.answer(quota(&[("client-id", Some(&t.name))], "producer_byte_rate", 1.0)),
         ApiKey::DescribeClientQuotas => t.answer(DescribeClientQuotasRequest::default()),
         ApiKey::ElectLeaders => t.answer(new!(ElectLeadersRequest, topic_partitions: Some(vec![
             new!(elect_leaders_request::TopicPartitions, topic: t.name(), partitions: vec![0])]))),
@@ -232,32 +268,43 @@ fn advertised(node: &Node) -> Vec<api_versions_response::ApiVersion> {
     advertised
 }
 
-#[test]
-fn every_advertised_version_gets_a_well_formed_answer() {
-    let error_code = regex::Regex::new(r"error_code: (-?\d+)").unwrap();
-    let node = &Node::start(&[]);
-    for each in advertised(node) {
+pub fn every_version(node: &Node) -> impl Iterator<Item = (ApiKey, i16)> {
+    advertised(node).into_iter().flat_map(|each| {
         let api = ApiKey::try_from(each.api_key).unwrap();
         // Older versions of Produce are advertised for librdkafka's sake, and never sent.
         let oldest = if api == ApiKey::Produce { 3 } else { each.min_version };
-        for version in oldest..=each.max_version {
-            let name = format!("{api:?}-v{version}").into();
-            let mut trial = Trial { node, version, name, topic_id: Uuid::nil() };
-            trial.topic_id = trial.call(trial.creation(trial.name()), 7).topics[0].topic_id;
-            trial.call(trial.production(), 9);
+        (oldest..=each.max_version).map(move |version| (api, version))
+    })
+}
 
-            let answer = exercise(&trial, api);
-            let mut codes = Vec::from_iter(
-                error_code.captures_iter(&answer).map(|found| found[1].parse::<i16>().unwrap()),
-            );
-            codes.dedup();
-            let expected: &[i16] = match api {
-                ApiKey::DescribeAcls => &[ErrorCode::SecurityDisabled.code()],
-                ApiKey::ElectLeaders => &[0, ErrorCode::ElectionNotNeeded.code()],
-                _ => &[0],
-            };
-            assert_eq!(codes, expected, "{}: {answer}", trial.name);
-        }
+/// The error codes in an answer, less repeats.
+pub fn codes(answer: &str) -> Vec<i16> {
+    let results = answer.replace("topic_config_error_code", "");
+    let mut codes = Vec::from_iter(
+        results
+            .split("error_code: ")
+            .skip(1)
+            .map(|rest| rest[..rest.find(',').unwrap()].parse::<i16>().unwrap()),
+    );
+    codes.dedup();
+    codes
+}
+
+pub fn usual_codes(api: ApiKey) -> Vec<i16> {
+    match api {
+        ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => vec![ErrorCode::IllegalSaslState.code()],
+        ApiKey::ElectLeaders => vec![0, ErrorCode::ElectionNotNeeded.code()],
+        _ => vec![0],
+    }
+}
+
+#[test]
+fn every_advertised_version_gets_a_well_formed_answer() {
+    let node = &Node::start(&ACLS_ON);
+    for (api, version) in every_version(node) {
+        let name = format!("{api:?}-v{version}");
+        let answer = exercise(&Trial::new(node, node.client.clone(), &name, version), api);
+        assert_eq!(codes(&answer), usual_codes(api), "{name}: {answer}");
     }
 }
 

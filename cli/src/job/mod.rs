@@ -81,7 +81,7 @@ pub(crate) struct SqlFault {
 }
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
-    let (api, format) = (Api::new(&target.admin)?, target.format());
+    let (api, format) = (target.api()?, target.format());
     match command {
         Command::Deploy(flags) => deploy(&api, flags, format),
         Command::Run(flags) => run::run(flags),
@@ -162,12 +162,11 @@ fn deploy(api: &Api, flags: Deploy, format: Format) -> Result<()> {
         dry_run: flags.dry_run,
         from_snapshot: flags.from_snapshot,
     };
-    let deployment = api.deploy(&request).map_err(|error| match error.downcast_ref() {
-        Some(Refused(Refusal { error, line: Some(line), column: Some(column) })) => {
-            locate(&flags.file, &request.sql, (*line as usize, *column as usize), error).into()
-        }
-        _ => error.context(format!("cannot deploy job {:?}", request.name)),
-    })?;
+    let deployment =
+        api.deploy(&request).map_err(|error| match in_source(error, &flags.file, &request.sql, Some) {
+            fault if fault.is::<SqlFault>() => fault,
+            other => other.context(format!("cannot deploy job {:?}", request.name)),
+        })?;
     print_deployment(&deployment, "job", format)?;
     if flags.wait { progress::follow(api, &request.name).map(drop) } else { Ok(()) }
 }
@@ -196,6 +195,23 @@ fn summary(deployment: &Deployment, kind: &str) -> Vec<String> {
         kept_state.iter().map(|operator| format!("{} the state of {operator}.", tense("Kept", "keep"))),
     );
     lines
+}
+
+/// Gives a fault that a node has found in SQL its excerpt. `own_line` turns a line that was sent into one of `sql`.
+pub(crate) fn in_source(
+    error: anyhow::Error,
+    file: &Path,
+    sql: &str,
+    own_line: impl Fn(usize) -> Option<usize>,
+) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(Refused(Refusal { error, line: Some(line), column: Some(column) }))
+            if let Some(line @ 1..) = own_line(*line as usize) =>
+        {
+            locate(file, sql, (line, *column as usize), error).into()
+        }
+        _ => error,
+    }
 }
 
 fn fault_in(file: &Path, sql: &str, error: &logmill_sql::SqlError) -> SqlFault {

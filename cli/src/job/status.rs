@@ -22,11 +22,13 @@ pub(super) fn print(job: &JobStatus) -> Result<()> {
         fields: vec![
             ("job", json!(job.name)),
             ("state", json!(job.state)),
+            ("owner", json!(job.owner)),
             ("node", json!(job.node)),
             ("parallelism", json!(job.parallelism)),
             ("records_in", json!(job.counts.records_in)),
             ("records_out", json!(job.counts.records_out)),
             ("backlog", json!(job.backlog)),
+            ("processing_lag_ms", json!(job.processing_lag_ms)),
             ("watermark_ms", json!(job.watermark_ms)),
         ],
         tables: vec![

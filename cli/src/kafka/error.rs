@@ -9,17 +9,24 @@ use logmill_protocol::{ErrorCode, StrBytes};
 pub(super) struct Unreachable {
     address: String,
     cause: String,
+    kind: io::ErrorKind,
 }
 
 impl Unreachable {
     pub(super) fn new(address: &str, cause: &io::Error) -> Self {
-        let cause = match cause.kind() {
+        let kind = cause.kind();
+        let cause = match kind {
             io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "it did not answer in time".to_owned(),
             io::ErrorKind::ConnectionRefused => "connection refused".to_owned(),
             _ => cause.to_string(),
         };
-        Self { address: address.to_owned(), cause }
+        Self { address: address.to_owned(), cause, kind }
+    }
+
+    pub(super) fn has_hung_up(&self) -> bool {
+        use io::ErrorKind::*;
+        matches!(self.kind, UnexpectedEof | ConnectionReset | BrokenPipe | InvalidData)
     }
 }
 
@@ -47,6 +54,15 @@ impl fmt::Display for Refused {
             ErrorCode::MessageTooLarge => {
                 "a record is larger than the topic's max.message.bytes; `logmill topic alter --set` raises it"
             }
+            ErrorCode::TopicAuthorizationFailed
+            | ErrorCode::GroupAuthorizationFailed
+            | ErrorCode::ClusterAuthorizationFailed
+            | ErrorCode::TransactionalIdAuthorizationFailed => {
+                let lack =
+                    self.message.clone().unwrap_or_else(|| format!("the user lacks a right ({})", self.code));
+                return write!(f, "{lack}; `logmill acl create` gives a right");
+            }
+            ErrorCode::SaslAuthenticationFailed if let Some(message) = &self.message => message,
             code => {
                 return match &self.message {
                     Some(message) => write!(f, "{message} ({code})"),

@@ -26,6 +26,7 @@ pub(crate) use offsets::{Isolation, Offsets};
 pub(crate) use producer::{NewRecord, Producer};
 
 use crate::address::Address;
+use crate::credentials::Credentials;
 
 const RETRY_TIME_MAX: Duration = Duration::from_secs(30);
 const PAUSE_MIN: Duration = Duration::from_millis(20);
@@ -44,6 +45,7 @@ pub(crate) type Answers<T> = Vec<(i32, Result<T, Refused>)>;
 
 pub(crate) struct Client {
     seeds: Vec<String>,
+    credentials: Credentials,
     /// By address.
     connections: HashMap<String, Connection>,
     /// Addresses by node id.
@@ -53,16 +55,21 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn connect(seeds: &[Address]) -> Result<Self> {
+    pub(crate) fn connect(seeds: &[Address], credentials: Credentials) -> Result<Self> {
         let mut client = Self {
             seeds: seeds.iter().map(Address::to_string).collect(),
+            credentials,
             connections: HashMap::new(),
             nodes: BTreeMap::new(),
             leaders: HashMap::new(),
         };
-        match client.any_node() {
+        // A listener that wants a login answers the first request, and hangs up at the second.
+        match client.metadata(Some(&[]), false) {
+            Err(error) if error.downcast_ref().is_some_and(error::Unreachable::has_hung_up) => {
+                bail!("{error:#}; if it needs a login or a certificate, give --user or --tls-cert")
+            }
             Err(error) if error::may_pass(&error) => {
-                bail!("{error}; start one with `logmill start`, or give its Kafka address with --brokers")
+                bail!("{error:#}; start one with `logmill start`, or give its Kafka address with --brokers")
             }
             outcome => outcome.map(drop)?,
         }
@@ -252,7 +259,7 @@ impl Client {
     fn connection(&mut self, address: &str) -> Result<&mut Connection> {
         Ok(match self.connections.entry(address.to_owned()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => place.insert(Connection::open(address)?),
+            Entry::Vacant(place) => place.insert(Connection::open(address, &self.credentials)?),
         })
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Flags;
 use crate::address::Address;
+use crate::target::KAFKA_DEFAULT;
 
 /// Dropping them kills them.
 #[derive(Default)]
@@ -29,6 +30,7 @@ impl Companions {
         let seeds = Vec::from_iter(flags.seeds.iter().map(Address::to_string));
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
 
+        let listen = flags.listen.clone().unwrap_or(KAFKA_DEFAULT.parse().map_err(anyhow::Error::msg)?);
         let mut started = Self::default();
         for place in 1..nodes {
             let id = flags.node_id.saturating_add(place.into());
@@ -38,7 +40,7 @@ impl Companions {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["start", "--node-id", &id.to_string(), "--seeds", &seeds.join(",")]);
             command.args(["--peer-listen", &seeds[usize::from(place)]]);
-            command.args(["--listen", &after(&flags.listen), "--http", &after(&flags.http)]);
+            command.args(["--listen", &after(&listen), "--http", &after(&flags.http)]);
             command
                 .args(flags.advertise.iter().flat_map(|address| ["--advertise".to_owned(), after(address)]));
             command.args(flags.config.iter().flat_map(|file| ["--config".as_ref(), file.as_os_str()]));

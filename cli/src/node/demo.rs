@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, ensure};
+use logmill_broker::Protocol;
 use logmill_protocol::batch::Codec;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
@@ -73,12 +74,20 @@ pub(crate) fn run(DemoFlags { nodes, node: mut flags }: DemoFlags) -> Result<()>
 
 /// `others` are the processes of the other nodes.
 fn play(node: &Running, scratch_used: bool, others: &[u32]) -> Result<()> {
+    let is_open =
+        !node.client.settings().enforces_acls() && node.client.listeners()[0].protocol == Protocol::PLAINTEXT;
+    ensure!(
+        is_open,
+        "the demo is an anonymous client; leave super.users out, and put a PLAINTEXT listener first"
+    );
     while node.client.nodes().len() <= others.len() && !node.client.is_stopped() {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
-    let (kafka, http) = (reachable(node.kafka), reachable(node.http));
+    let scheme =
+        if node.client.settings().http(node.client.listeners()).tls.is_some() { "https" } else { "http" };
+    let (kafka, http) = (reachable(node.kafka), format!("{scheme}://{}", reachable(node.http)));
     let seeds = [kafka.parse().map_err(anyhow::Error::msg)?];
-    let mut client = Client::connect(&seeds)?;
+    let mut client = Client::connect(&seeds, Default::default())?;
     crate::topic::ensure_exists(&mut client, INPUT)?;
     node.processor
         .deploy(JOB, SQL, &BTreeMap::new(), &BTreeMap::new(), Default::default())
@@ -87,7 +96,8 @@ fn play(node: &Running, scratch_used: bool, others: &[u32]) -> Result<()> {
     let ends = client.offsets(OUTPUT, &partitions, Position::END, Isolation::Committed)?;
     let cursor = |(partition, next)| Cursor { topic: OUTPUT.to_owned(), partition, next, end: None };
     let mut consumer = Consumer::new(client, ends.into_iter().map(cursor).collect(), Isolation::Committed);
-    let mut producer = Producer::new(Client::connect(&seeds)?, INPUT, Codec::None, BATCH_BYTES_MAX)?;
+    let mut producer =
+        Producer::new(Client::connect(&seeds, Default::default())?, INPUT, Codec::None, BATCH_BYTES_MAX)?;
 
     output::write(introduction(&kafka, &http, scratch_used, others).as_bytes())?;
     output::line(&line(|name| name.replace('_', "-").to_uppercase()))?;
@@ -146,7 +156,10 @@ fn introduction(kafka: &str, http: &str, scratch_used: bool, others: &[u32]) -> 
     let flag = |name, value: &str, default| {
         if value == default { String::new() } else { format!(" {name} {value}") }
     };
-    let (brokers, admin) = (flag("--brokers", kafka, KAFKA_DEFAULT), flag("--admin", http, HTTP_DEFAULT));
+    let (brokers, admin) = (
+        flag("--brokers", kafka, KAFKA_DEFAULT),
+        flag("--admin", http.trim_start_matches("http://"), HTTP_DEFAULT),
+    );
     let ending = if scratch_used { " and removes its data" } else { "" };
     let cluster = others.last().map_or(String::new(), |last| {
         let survives = if others.len() > 1 {
@@ -161,8 +174,9 @@ fn introduction(kafka: &str, http: &str, scratch_used: bool, others: &[u32]) -> 
 Logmill serves any Kafka client on {kafka}. Three sensors write to the topic `{INPUT}`.
 A SQL job (examples/demo.sql) sums them up every five seconds, into the topic `{OUTPUT}`.
 
-Try these in another terminal:
+Open the console at {http}/, or try these in another terminal:
   {logmill} job status {JOB}{admin}
+  {logmill} sql --topic {INPUT} 'SELECT * FROM {INPUT} LIMIT 5'{admin}
   {logmill} topic consume {INPUT} -n 3{brokers}
   echo 'not JSON' | {logmill} topic produce {INPUT}{brokers}
   {logmill} topic consume {JOB}.dead-letter -n 1{brokers}

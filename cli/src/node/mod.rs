@@ -5,13 +5,14 @@
 
 mod companions;
 pub(crate) mod demo;
+mod listeners;
+mod log;
 mod settings;
 
-use std::collections::BTreeSet;
-use std::fmt::Display;
-use std::io::{self, IsTerminal};
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, bail};
 use logmill_broker::{Broker, Client, Config, Ending, Peering, StartError};
@@ -21,7 +22,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::address::Address;
-use crate::target::{HTTP_DEFAULT, KAFKA_DEFAULT, key_value};
+use crate::target::{HTTP_DEFAULT, key_value};
+use listeners::{advertised, listen_error, resolve};
 
 pub(crate) const DATA_DIR_DEFAULT: &str = "logmill-data";
 /// HTTP calls into the processor that run at once. The rest wait their turn.
@@ -32,13 +34,13 @@ pub(crate) struct Flags {
     /// The folder for everything that the node stores [default: ./logmill-data]
     #[arg(long, env = "LOGMILL_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// Where to serve Kafka clients
-    #[arg(long, env = "LOGMILL_LISTEN", value_name = "HOST:PORT", default_value = KAFKA_DEFAULT)]
-    listen: Address,
+    /// Where to serve Kafka clients, without TLS or SASL; for those, set `listeners` [default: 127.0.0.1:9092]
+    #[arg(long, env = "LOGMILL_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<Address>,
     /// The address that clients are told to use [default: as --listen, with the host name for a wildcard]
     #[arg(long, env = "LOGMILL_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<Address>,
-    /// Where to serve the HTTP API
+    /// Where to serve the console, the metrics and the HTTP API
     #[arg(long, env = "LOGMILL_HTTP", value_name = "HOST:PORT", default_value = HTTP_DEFAULT)]
     http: Address,
     /// The broker id that clients see
@@ -69,6 +71,11 @@ pub(crate) struct Flags {
     /// The address that other nodes are told to use [default: as --peer-listen, with the host name for a wildcard]
     #[arg(long, env = "LOGMILL_PEER_ADVERTISE", value_name = "HOST:PORT", requires = "peer_listen")]
     peer_advertise: Option<Address>,
+    /// Make this user at the start, unless they exist; other processes can see a flag, so prefer the variable
+    #[arg(long, env = "LOGMILL_BOOTSTRAP_USER", hide_env_values = true, value_name = "NAME:PASSWORD")]
+    bootstrap_user: Option<String>,
+    #[command(flatten)]
+    log: log::Flags,
 }
 
 /// A node that is serving.
@@ -91,10 +98,9 @@ fn run(
     trouble: impl Future<Output = anyhow::Error>,
     alongside: impl AsyncFnOnce(Running) -> Result<()>,
 ) -> Result<()> {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
-    log.with_target(false).log_internal_errors(false).init();
-    let config = configure(flags, data_dir)?;
-    let (host, port) = config.advertise.clone();
+    flags.log.start();
+    let (config, first_user) =
+        (configure(flags, data_dir)?, flags.bootstrap_user.as_deref().map(name_and_password).transpose()?);
     raise_open_file_limit();
 
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -106,28 +112,45 @@ fn run(
         .map_err(|cause| listen_error(&flags.http, "--http", &cause))?;
     listener.set_nonblocking(true)?;
     let mut signals = runtime.block_on(async { StopSignals::listen() })?;
-    let peer_listen = config.peering.as_ref().map(|peering| peering.listen.clone()).unwrap_or_default();
-    let broker = Broker::start(config).map_err(|error| start_error(error, &peer_listen))?;
+    let (http, mut hosts) = (listener.local_addr()?, vec![listeners::host_name(), flags.http.host.clone()]);
+    hosts.extend(config.listeners.iter().map(|each| each.advertise.0.clone()));
+    let warnings = listeners::warnings(&config, http);
+    let broker = Broker::start(config.clone()).map_err(|error| start_error(error, &config))?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-    let (kafka, http) = (broker.address().context("no port is open")?, listener.local_addr()?);
-    let advertised = Address { host, port: port.unwrap_or(kafka.port()) };
-    let mut started = None;
+    let (kafka, started) =
+        (broker.address().context("no port is open")?, Arc::<OnceLock<Processor>>::default());
+    let node = logmill_admin::Node {
+        client: broker.client(),
+        processor: started.clone(),
+        hosts: hosts.into(),
+        warnings: warnings.into(),
+    };
+    let begin = async {
+        // A failure is told below, as the broker's ending.
+        if broker.ready().await.is_err() {
+            return std::future::pending().await;
+        }
+        let client = broker.client();
+        if let Some((name, password)) = first_user
+            && client.bootstrap_user(name, password).context("cannot make the bootstrap user")?
+        {
+            tracing::info!(user = name, "made the bootstrap user");
+        }
+        let processor =
+            Processor::start(broker.client(), flags.files_dir.clone()).context("cannot start the jobs")?;
+        let processor = started.get_or_init(|| processor).clone();
+        let advertised = Vec::from_iter(client.listeners().iter().map(|each| each.advertised()));
+        let advertised =
+            Vec::from_iter(advertised.iter().map(|(host, port)| Address::join(host, port))).join(",");
+        tracing::info!(%kafka, %advertised, %http, data = %data_dir.display(), "ready");
+        alongside(Running { kafka, http, client, processor }).await
+    };
     let serve = async {
-        let waiting =
-            logmill_admin::serve_waiting(TcpListener::from_std(listener.try_clone()?)?, broker.client());
         tokio::select! {
             biased;
-            Ok(()) = broker.ready() => {}
-            outcome = waiting => return outcome.context("cannot serve HTTP"),
-        }
-        let processor = Processor::start(broker.client(), flags.files_dir.clone());
-        let processor = started.insert(processor.context("cannot start the jobs")?).clone();
-        tracing::info!(%kafka, %advertised, %http, data = %data_dir.display(), "ready");
-        let serving =
-            logmill_admin::serve(TcpListener::from_std(listener)?, broker.client(), processor.clone());
-        tokio::select! {
-            outcome = serving => outcome.context("cannot serve HTTP"),
-            outcome = alongside(Running { kafka, http, client: broker.client(), processor }) => outcome,
+            outcome = begin => outcome,
+            outcome = logmill_admin::serve(TcpListener::from_std(listener)?, node) => outcome.context("cannot serve HTTP"),
         }
     };
     let outcome = runtime.block_on(async {
@@ -148,7 +171,7 @@ fn run(
 
     tracing::info!("stopping");
     let stopping = runtime.spawn_blocking(move || {
-        started.iter().for_each(Processor::stop);
+        started.get().into_iter().for_each(Processor::stop);
         broker.stop().map_err(|cause| anyhow!("the broker failed: {cause}"))
     });
     let stopped = runtime.block_on(async {
@@ -162,7 +185,7 @@ fn run(
 }
 
 fn configure(flags: &Flags, data_dir: &Path) -> Result<Config> {
-    let listen = resolve(&flags.listen, "--listen")?;
+    let settings = settings::gather(flags.config.as_deref(), &flags.set)?;
     let peering = flags.peer_listen.as_ref().map(|address| {
         let listen = resolve(address, "--peer-listen")?;
         let advertise =
@@ -171,59 +194,26 @@ fn configure(flags: &Flags, data_dir: &Path) -> Result<Config> {
     });
     Ok(Config {
         data_dir: data_dir.to_owned(),
-        advertise: advertised((flags.advertise.as_ref(), "--advertise"), &flags.listen.host, &listen)?,
-        listen,
+        listeners: listeners::of(&settings, flags.listen.as_ref(), flags.advertise.as_ref())?,
         node_id: flags.node_id,
         peering: peering.transpose()?,
-        settings: settings::gather(flags.config.as_deref(), &flags.set)?,
+        settings,
     })
 }
 
-fn resolve(address: &Address, flag: &str) -> Result<Vec<SocketAddr>> {
-    let found = (address.host.as_str(), address.port).to_socket_addrs();
-    let unique: BTreeSet<_> = found.map_err(|cause| listen_error(address, flag, &cause))?.collect();
-    Ok(unique.into_iter().collect())
+/// Not for clap, whose error would repeat the password.
+fn name_and_password(text: &str) -> Result<(&str, &str)> {
+    let pair = text.split_once(':').filter(|(name, password)| !name.is_empty() && !password.is_empty());
+    pair.context("write the bootstrap user as NAME:PASSWORD")
 }
 
-/// Never a wildcard or port 0, to which no client could connect. No port means the one listened on.
-fn advertised(
-    (given, flag): (Option<&Address>, &str),
-    host: &str,
-    listen: &[SocketAddr],
-) -> Result<(String, Option<u16>)> {
-    Ok(match given {
-        Some(given) if given.host.parse().is_ok_and(is_wildcard) => {
-            bail!("{flag} {given} is a wildcard; give an address that others can reach")
-        }
-        Some(given) => (given.host.clone(), Some(given.port).filter(|port| *port != 0)),
-        None if listen.iter().any(|address| is_wildcard(address.ip())) => {
-            (rustix::system::uname().nodename().to_string_lossy().into_owned(), None)
-        }
-        None => (host.to_owned(), None),
-    })
-}
-
-fn is_wildcard(ip: IpAddr) -> bool {
-    ip.to_canonical().is_unspecified()
-}
-
-fn listen_error(address: &dyn Display, flag: &str, cause: &io::Error) -> anyhow::Error {
-    match cause.kind() {
-        io::ErrorKind::AddrInUse => {
-            anyhow!(
-                "{address} is in use; choose another port with {flag} HOST:PORT (port 0 takes a free one)"
-            )
-        }
-        _ => anyhow!("cannot listen on {address} ({cause}); give {flag} another address of this machine"),
-    }
-}
-
-fn start_error(error: StartError, peer_listen: &[SocketAddr]) -> anyhow::Error {
+fn start_error(error: StartError, Config { peering, settings, .. }: &Config) -> anyhow::Error {
     match error {
-        StartError::Listen { address, cause } if peer_listen.contains(&address) => {
-            listen_error(&address, "--peer-listen", &cause)
+        StartError::Listen { address, cause } => {
+            let is_peer = peering.as_ref().is_some_and(|peering| peering.listen.contains(&address));
+            let own = if settings.listeners().listeners.is_empty() { "--listen" } else { "`listeners`" };
+            listen_error(&address, if is_peer { "--peer-listen" } else { own }, &cause)
         }
-        StartError::Listen { address, cause } => listen_error(&address, "--listen", &cause),
         StartError::Storage(locked @ logmill_storage::Error::Locked(_)) => {
             anyhow!("{locked}; stop that node, or choose another folder with --data-dir")
         }
@@ -253,25 +243,5 @@ fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!("cannot raise the limit on open files ({cause}); use `ulimit -n`");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn advertise(given: Option<&str>, listen: &str) -> Result<(String, Option<u16>)> {
-        let (given, listen) = (given.map(|text| text.parse().unwrap()), listen.parse::<Address>().unwrap());
-        advertised((given.as_ref(), "--advertise"), &listen.host, &resolve(&listen, "--listen")?)
-    }
-
-    #[test]
-    fn neither_a_wildcard_nor_port_0_is_advertised() {
-        let by_name = (rustix::system::uname().nodename().to_string_lossy().into_owned(), None);
-        assert_eq!(advertise(None, "0.0.0.0:0").unwrap(), by_name);
-        assert_eq!(advertise(None, "[::]:5").unwrap(), by_name);
-        assert_eq!(advertise(None, "localhost:0").unwrap(), ("localhost".to_owned(), None));
-        assert_eq!(advertise(Some("outside:0"), "0.0.0.0:0").unwrap(), ("outside".to_owned(), None));
-        assert!(advertise(Some("[::]:5"), "0.0.0.0:5").is_err());
     }
 }

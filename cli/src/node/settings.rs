@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::CommandFactory;
 use logmill_broker::Settings;
 use logmill_processor::SECRET_VARIABLE_PREFIX;
 use toml::{Table, Value};
@@ -25,9 +24,7 @@ pub(super) fn gather(file: Option<&Path>, flags: &[(String, String)]) -> Result<
         if Settings::names().any(|name| name == typed) {
             let value = value.to_str().with_context(|| format!("{variable} is not UTF-8"))?;
             settings.set(&typed, value).context(variable.to_owned())?;
-        } else if !variable.starts_with(SECRET_VARIABLE_PREFIX)
-            && !is_flag(&crate::Command::command(), variable)
-        {
+        } else if !variable.starts_with(SECRET_VARIABLE_PREFIX) && !is_flag(&crate::command(), variable) {
             // Not refused, because the environment is shared: Kubernetes makes such names for a service.
             tracing::warn!("{variable} names no setting or flag, and has no effect");
         }

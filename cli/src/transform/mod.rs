@@ -103,7 +103,7 @@ fn duration_ms(text: &str) -> Result<u64, &'static str> {
 }
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
-    let (api, format) = (Api::new(&target.admin)?, target.format());
+    let (api, format) = (target.api()?, target.format());
     let own = |name: &str| -> Result<&Api> {
         ensure!(
             api.status(name)?.transform.is_some(),

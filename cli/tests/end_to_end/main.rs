@@ -1,5 +1,6 @@
 //! Drives the real binary, as a user would. Every node listens on loopback, on ports of its own choice.
 
+mod access;
 mod demo;
 mod group;
 mod harness;
@@ -7,6 +8,7 @@ mod http;
 mod job;
 mod job_run;
 mod records;
+mod sql;
 mod start;
 mod topic;
 mod transform;

@@ -20,6 +20,7 @@ pub use error::SqlError;
 pub use expression::{EvaluationError, Expression};
 use logmill_wasm::Module;
 pub use plan::JobPlan;
+pub use syntax::script::{Piece, split};
 use syntax::statement::Statement;
 
 /// Enough for the deepest statement within the limits, in an unoptimised build. Little of it is touched.
@@ -43,6 +44,11 @@ pub fn plan_with(
         let statements = syntax::parse(sql, params, &mut notices)?;
         bind::job(&statements, modules, notices)
     })
+}
+
+/// Plans the `SELECT` among some declarations. Without one it only checks them.
+pub fn plan_query(sql: &str, params: &BTreeMap<String, String>) -> Result<Option<plan::QueryPlan>, SqlError> {
+    on_planner_thread(|| bind::query(&syntax::parse(sql, params, &mut Vec::new())?))
 }
 
 /// What `read` gives for each file that a `CREATE FUNCTION` names.

@@ -60,11 +60,3 @@ pub(super) fn describe(error: &dyn Error) -> String {
     }
     text
 }
-
-#[expect(
-    deprecated,
-    reason = "the provider with post-quantum key exchange is a far larger C library to build"
-)]
-pub(super) fn cryptography() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}

@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use logmill_broker::Client;
+use logmill_broker::security::Resource;
 use logmill_sql::plan::{Format, JobPlan, Operator};
 use schema::Parsed;
 pub use schema::{Kind, Level, Reference, Schema};
@@ -55,6 +56,11 @@ pub struct Registered {
     pub id: u32,
     #[serde(flatten)]
     pub schema: Schema,
+}
+
+/// The topic whose ACLs count for a subject: `orders` for `orders-key`, `orders-value` and `orders`.
+pub fn guard_of(subject: &str) -> Resource<'_> {
+    Resource::topic(["-key", "-value"].iter().find_map(|end| subject.strip_suffix(end)).unwrap_or(subject))
 }
 
 pub struct Registry {
@@ -119,6 +125,15 @@ impl Registry {
 
     pub fn schema(&self, id: u32) -> Result<Schema> {
         self.with(|store| store.schema(id).cloned())
+    }
+
+    /// Those that have this schema, also in a version that is hidden.
+    pub fn subjects_of(&self, id: u32) -> Result<Vec<String>> {
+        self.with(|store| {
+            let having =
+                store.subjects.iter().filter(|(_, versions)| versions.values().any(|each| each.id == id));
+            store.schema(id).map(|_| having.map(|(subject, _)| subject.clone()).collect())
+        })
     }
 
     /// The versions that are this schema.

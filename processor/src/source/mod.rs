@@ -4,6 +4,7 @@
 //! for each partition, keyed by index (the next offset, the end offset and the watermark). They are the
 //! truth; the job's consumer group is a copy for lag tools.
 
+mod fetch;
 mod metadata;
 mod offsets;
 mod partitions;

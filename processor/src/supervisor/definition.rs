@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use logmill_broker::Client;
+use logmill_broker::security::User;
 use logmill_protocol::ids::NodeId;
 use logmill_sql::plan::Operator;
 use logmill_sql::{JobPlan, SqlError};
@@ -17,7 +18,7 @@ use crate::Error;
 use crate::fault::Fault;
 use crate::names::JobName;
 use crate::status::{Counts, JobState, JobStatus, TransformStatus};
-use crate::task::Report;
+use crate::task::{Guard, Report, Tenure};
 
 const KEY_PREFIX: &str = "job/";
 pub(super) const SNAPSHOT_PREFIX: &str = "snapshot/";
@@ -36,7 +37,10 @@ pub(super) struct Definition {
     pub(super) transform: Option<Transform>,
     /// `None` for a job that should be running.
     pub(super) ending: Option<Ending>,
-    /// The job's owner.
+    /// Who deployed it last. `None` for the anonymous user on this machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    user: Option<User>,
+    /// The node that owns the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) node: Option<NodeId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,10 +73,6 @@ pub(super) fn sync(client: &Client) -> Result<(), Fault> {
         .map_err(|error| Fault::Transient(format!("the cluster's controller cannot be reached: {error}")))
 }
 
-pub(super) fn document(client: &Client, key: &str) -> Option<Bytes> {
-    client.documents(key).into_iter().find(|(each, _)| each == key).map(|(_, document)| document)
-}
-
 pub(super) fn source_topics(plan: &JobPlan) -> Vec<String> {
     let topic = |operator: &Operator| match operator {
         Operator::Source(source) if source.folder.is_none() => Some(source.topic.clone()),
@@ -94,9 +94,22 @@ impl Definition {
             modules: BTreeMap::new(),
             transform: None,
             ending: None,
+            user: None,
             node: None,
             scaled: None,
         }
+    }
+
+    pub(super) fn deployed_by(self, user: Option<&User>) -> Self {
+        Self { user: user.filter(|user| **user != User::default()).cloned(), ..self }
+    }
+
+    pub(super) fn user(&self) -> User {
+        self.user.clone().unwrap_or_default()
+    }
+
+    pub(super) fn tenure<'a>(&self, guard: Guard<'a>, seats: Vec<NodeId>) -> Tenure<'a> {
+        Tenure { guard, seats, definition: self.encode().into(), owner: self.user() }
     }
 
     /// With the modules that the cluster holds.
@@ -159,6 +172,7 @@ impl Definition {
                 outputs: transform.outputs.clone(),
                 module: self.modules[""].clone(),
             }),
+            owner: self.user.as_ref().filter(|user| !user.is_anonymous()).map(|user| user.name.to_string()),
             node: self.node.map(|node| node.0),
             scaling: self.scaled.as_ref().map(|scaled| scaled.reason.clone()),
             ..status
@@ -179,8 +193,7 @@ impl Definition {
 
     /// As this node knows it.
     pub(super) fn read(client: &Client, name: &JobName) -> Result<Option<Self>, Fault> {
-        let decoded =
-            document(client, &format!("{KEY_PREFIX}{name}")).map(|document| Self::decode(&document));
+        let decoded = client.document(&format!("{KEY_PREFIX}{name}")).map(|document| Self::decode(&document));
         decoded
             .transpose()
             .map_err(|reason| Fault::Fatal(format!("the definition of job {name} cannot be read: {reason}")))
@@ -189,7 +202,7 @@ impl Definition {
     /// Fails unless the cluster holds `expected` now. Gives its bytes.
     fn find(client: &Client, name: &JobName, expected: Option<&Self>) -> Result<Option<Bytes>, Fault> {
         sync(client)?;
-        let found = document(client, &format!("{KEY_PREFIX}{name}"));
+        let found = client.document(&format!("{KEY_PREFIX}{name}"));
         let is_expected = found.as_deref().map(Self::decode) == expected.cloned().map(Ok);
         if is_expected { Ok(found) } else { Err(overtaken(name)) }
     }
@@ -220,7 +233,7 @@ impl Definition {
     }
 
     pub(super) fn of_snapshot(client: &Client, id: &str) -> Result<Option<Self>, Error> {
-        let found = document(client, &format!("{SNAPSHOT_PREFIX}{id}"));
+        let found = client.document(&format!("{SNAPSHOT_PREFIX}{id}"));
         let decoded = found.map(|document| Self::decode(&document)).transpose();
         decoded
             .map_err(|reason| Error::Invalid(format!("the query of snapshot {id} cannot be read: {reason}")))
@@ -275,7 +288,7 @@ mod tests {
 
     #[test]
     fn an_owner_and_a_scale_keep_their_bytes() {
-        let stored = r#"{"version":1,"sql":"","params":{},"ending":null,"node":2,"scaled":{"workers":4,"reason":"why"}}"#;
+        let stored = r#"{"version":1,"sql":"","params":{},"ending":null,"user":{"name":"ann","host":"10.0.0.1"},"node":2,"scaled":{"workers":4,"reason":"why"}}"#;
         assert_eq!(Definition::decode(stored.as_bytes()).unwrap().encode(), stored.as_bytes());
     }
 

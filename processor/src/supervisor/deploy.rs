@@ -20,8 +20,9 @@ use crate::engine::Engine;
 use crate::fault::Fault;
 use crate::names::{JobName, is_reserved};
 use crate::output::Destination;
+use crate::permit::Permit;
 use crate::status::{Deployment, JobState};
-use crate::task::{Occasion, Task, Tenure, topics};
+use crate::task::{Occasion, Task, topics};
 use crate::{Error, log, outside};
 
 impl Jobs {
@@ -51,6 +52,9 @@ impl Jobs {
         }
         let plan = definition.plan_with(&loaded)?;
         plan.parallelism.refusal.clone().map_or(Ok(()), Err)?;
+        let mut permit = Permit::to_run(&definition.user(), name, &plan);
+        permit.add_creations(&self.host.client, &plan);
+        permit.check(&self.host.client).map_err(Error::Denied)?;
         // It may wait for a server, so no other change waits for it.
         outside::check(&plan, &self.host.folders)?;
         let (_changing, turn, hold) = (self.begin_change()?, Turn::take(&self.host.client)?, self.hold(name));
@@ -70,7 +74,7 @@ impl Jobs {
         definition: Definition,
         plan: JobPlan,
         uploads: &[Upload],
-        DeployOptions { dry_run, from_snapshot }: DeployOptions,
+        DeployOptions { dry_run, from_snapshot, .. }: DeployOptions,
         turn: &Turn,
     ) -> Result<Deployment, Error> {
         let mut deployment = Deployment {
@@ -96,6 +100,12 @@ impl Jobs {
         let seed = from_snapshot.map(|id| self.seed(id, &plan, &mut deployment)).transpose()?;
         let old_plan = old.map(|old| self.check_update(old, &plan, &mut deployment)).transpose()?;
         let earlier = old_plan.as_ref().or(seed.as_ref().map(|seed| &seed.plan));
+        // State is made of what the earlier query read.
+        let inherited =
+            earlier.map(|earlier| Permit::to_read(&definition.user(), earlier).check(&self.host.client));
+        inherited
+            .transpose()
+            .map_err(|cause| Error::Denied(format!("the state comes from another query, and {cause}")))?;
         self.check_topics(&name, &self.host.registry.resolve(&plan, false)?, earlier, &mut deployment)?;
         if let Some((old, new)) =
             old.and_then(|old| old.definition().transform).zip(definition.transform.as_ref())
@@ -125,7 +135,7 @@ impl Jobs {
         let guard = &|| turn.check().and_then(|()| Definition::check(client, &name, replaced.as_ref()));
         let opened = seed.map_or(Ok(()), |seed| self.plant(&seed, &name, guard)).and_then(|()| {
             let seats = staffing::seats(client, &plan, &definition);
-            let tenure = Tenure { guard, seats, definition: definition.encode().into() };
+            let tenure = definition.tenure(guard, seats);
             Task::open(&self.host, &name, &plan, tenure, occasion, &Interrupt::default())
         });
         match opened.and_then(|task| {

@@ -14,7 +14,7 @@ use super::staffing::{self, Change, Staffing};
 use crate::fault::Fault;
 use crate::names::JobName;
 use crate::status::{Counts, JobState, JobStatus};
-use crate::task::{self, Occasion, Progress, Report, Task, Tenure};
+use crate::task::{self, Occasion, Progress, Report, Task};
 use crate::threads;
 use crate::threads::lock;
 
@@ -104,6 +104,16 @@ impl Job {
         self.definition().complete(JobStatus { restoring, ..status })
     }
 
+    /// As [`Self::status`], with no wait.
+    pub(super) fn glance(&self) -> JobStatus {
+        let report = lock(&self.report).clone();
+        let restoring = report.is_none();
+        JobStatus {
+            restoring,
+            ..report.unwrap_or_else(|| self.blank_report()).into_glance(&self.host.client)
+        }
+    }
+
     pub(super) fn state(&self) -> JobState {
         lock(&self.report).as_ref().map_or(JobState::Running, |report| report.status.state)
     }
@@ -173,9 +183,15 @@ impl Job {
         let plan = definition.plan(&self.host.modules)?;
         let open = || {
             let seats = staffing::seats(client, &plan, &definition);
-            let tenure =
-                Tenure { guard: &|| self.check_owned(), seats, definition: definition.encode().into() };
-            Task::open(&self.host, &self.name, &plan, tenure, Occasion::Resume, &self.interrupt)
+            let guard = || self.check_owned();
+            Task::open(
+                &self.host,
+                &self.name,
+                &plan,
+                definition.tenure(&guard, seats),
+                Occasion::Resume,
+                &self.interrupt,
+            )
         };
         let mut task = task.map_or_else(open, Ok)?;
         self.restore_ms.store(task.restore_ms, Ordering::Relaxed);

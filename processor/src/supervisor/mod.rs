@@ -26,6 +26,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use definition::{Definition, sync};
 use job::Job;
+use logmill_broker::security::User;
 use logmill_broker::{Client, Interrupt, Settings};
 use logmill_sql::JobPlan;
 use modules::Modules;
@@ -73,12 +74,17 @@ pub(crate) struct Host {
     pub(crate) folders: Folders,
     pub(crate) registry: Arc<Registry>,
     pub(crate) runs: Arc<Runs>,
+    pub(crate) queries: Arc<tokio::sync::Semaphore>,
     modules: Arc<Modules>,
     /// Raised when the processor stops.
     stopping: Interrupt,
 }
 
 impl Host {
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.is_raised()
+    }
+
     /// A plan for one worker. Copies of a plan would share one instance of each function's module.
     pub(crate) fn own_plan(&self, hire: &Hire, shared: &JobPlan) -> Result<JobPlan, Fault> {
         let definition = Definition::decode(&hire.definition).map_err(Fault::Fatal)?;
@@ -95,6 +101,8 @@ pub struct DeployOptions<'a> {
     pub dry_run: bool,
     /// The id of a snapshot whose state and offsets a new job takes.
     pub from_snapshot: Option<&'a str>,
+    /// Whose rights the job is to have. `None` for the anonymous user's.
+    pub user: Option<&'a User>,
 }
 
 struct Jobs {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex};
 
 use bytes::Bytes;
-use logmill_broker::{Client, Interrupt};
+use logmill_broker::security::User;
+use logmill_broker::{Client, Interrupt, Topic};
 use serde::de::DeserializeOwned;
 
 use super::definition::{Definition, sync};
@@ -19,7 +20,7 @@ use crate::parallel::Layout;
 use crate::registry::Registry;
 use crate::status::{Deployment, JobStatus, Replay};
 use crate::threads::lock;
-use crate::{Error, Explanation, peer, task, threads};
+use crate::{Error, Explanation, Query, peer, query, task, threads};
 
 const MODULES_MAX: usize = 32;
 
@@ -65,6 +66,7 @@ impl Processor {
                 registry: Registry::new(client.clone()),
                 modules: Arc::new(Modules::new(client.clone(), folders.modules.clone())),
                 runs: Arc::default(),
+                queries: Arc::new(tokio::sync::Semaphore::new(query::QUERIES_MAX)),
                 memory: crate::state::NodeMemory::new(client.settings().all_jobs_memory_bytes() as usize),
                 stopping: Interrupt::default(),
                 client: client.clone(),
@@ -107,7 +109,7 @@ impl Processor {
             return Err(Error::Invalid(format!("a job may have {MODULES_MAX} modules at most")));
         }
         let modules = modules.iter().map(|(file, wasm)| (file.clone(), Bytes::copy_from_slice(wasm)));
-        self.deploy_defined(name, &Definition::new(sql, params), modules.collect(), options)
+        self.deploy_defined(name, Definition::new(sql, params), modules.collect(), options)
     }
 
     /// Starts a transform, or gives the one with this name a new module. Its state and offsets stay.
@@ -121,17 +123,18 @@ impl Processor {
         let mut definition = Definition::new("", &BTreeMap::new());
         transform.check().map_err(Error::Invalid)?;
         definition.transform = Some(transform);
-        self.deploy_defined(name, &definition, [(String::new(), wasm.into())].into(), options)
+        self.deploy_defined(name, definition, [(String::new(), wasm.into())].into(), options)
     }
 
     fn deploy_defined(
         &self,
         name: &str,
-        definition: &Definition,
+        definition: Definition,
         modules: BTreeMap<String, Bytes>,
-        DeployOptions { dry_run, from_snapshot }: DeployOptions,
+        DeployOptions { dry_run, from_snapshot, user }: DeployOptions,
     ) -> Result<Deployment, Error> {
-        let (definition, from_snapshot) = (definition.encode().into(), from_snapshot.map(str::to_owned));
+        let (definition, from_snapshot) =
+            (definition.deployed_by(user).encode().into(), from_snapshot.map(str::to_owned));
         self.0
             .jobs
             .request(&JobName::parse(name)?, &Request::Deploy { definition, modules, dry_run, from_snapshot })
@@ -182,6 +185,22 @@ impl Processor {
     /// In the order of their names.
     pub fn list(&self) -> Vec<JobStatus> {
         self.0.jobs.list()
+    }
+
+    /// The jobs that this node runs. It waits for none of them, and leaves out what their definitions say.
+    pub fn own_jobs(&self) -> Vec<JobStatus> {
+        let jobs = Vec::from_iter(lock(&self.0.jobs.by_name).values().cloned());
+        jobs.iter().map(|job| job.glance()).collect()
+    }
+
+    /// Checks some declarations and a `SELECT`, and fixes where that starts to read.
+    pub fn query(&self, sql: &str, params: &BTreeMap<String, String>, user: &User) -> Result<Query, Error> {
+        threads::on_large_stack(|| Query::prepare(&self.0.jobs.host, (sql, params), user))
+    }
+
+    /// A `CREATE TABLE` that fits a topic's latest records.
+    pub fn propose_table(&self, topic: &Topic) -> Result<String, Error> {
+        query::propose(&self.0.jobs.host, topic)
     }
 
     /// The operators that a job runs, each after its inputs.

@@ -52,6 +52,7 @@ pub(super) enum Answer {
     Conflict(String),
     UnknownJob(String),
     Unavailable(String),
+    Denied(String),
 }
 
 impl From<Error> for Answer {
@@ -62,6 +63,7 @@ impl From<Error> for Answer {
             Error::Conflict(reason) => Self::Conflict(reason),
             Error::UnknownJob(name) => Self::UnknownJob(name),
             Error::Unavailable(reason) => Self::Unavailable(reason),
+            Error::Denied(reason) => Self::Denied(reason),
         }
     }
 }
@@ -85,6 +87,7 @@ impl Answer {
             Self::Conflict(reason) => Error::Conflict(reason),
             Self::UnknownJob(name) => Error::UnknownJob(name),
             Self::Unavailable(reason) => Error::Unavailable(reason),
+            Self::Denied(reason) => Error::Denied(reason),
         })
     }
 }
@@ -164,7 +167,8 @@ impl Jobs {
 
     fn change(&self, name: &JobName, request: &Request) -> Result<Answer, Error> {
         if let Request::Deploy { definition, modules, dry_run, from_snapshot } = request {
-            let options = DeployOptions { dry_run: *dry_run, from_snapshot: from_snapshot.as_deref() };
+            let options =
+                DeployOptions { dry_run: *dry_run, from_snapshot: from_snapshot.as_deref(), user: None };
             return self.deploy(
                 name,
                 Definition::decode(definition).map_err(Error::Invalid)?,

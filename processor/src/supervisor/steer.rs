@@ -8,7 +8,7 @@ use super::{Jobs, staffing};
 use crate::Error;
 use crate::fault::Fault;
 use crate::status::{JobState, Replay};
-use crate::task::{Occasion, Report, Task, Tenure};
+use crate::task::{Occasion, Report, Task};
 
 fn require(job: &Job, allowed: &[JobState], verb: &str) -> Result<(), Error> {
     let state = match job.state() {
@@ -94,9 +94,15 @@ impl Jobs {
         let opened = definition.plan(&self.host.modules).and_then(|plan| {
             let seats =
                 if is_alone { vec![client.node_id()] } else { staffing::seats(client, &plan, &definition) };
-            let tenure =
-                Tenure { guard: &|| job.check_owned(), seats, definition: definition.encode().into() };
-            Task::open(&self.host, &job.name, &plan, tenure, Occasion::Resume, &Interrupt::default())
+            let guard = || job.check_owned();
+            Task::open(
+                &self.host,
+                &job.name,
+                &plan,
+                definition.tenure(&guard, seats),
+                Occasion::Resume,
+                &Interrupt::default(),
+            )
         });
         self.or_go_on(job, opened.and_then(|mut task| act(&mut task).map(|outcome| (task, outcome))))
     }

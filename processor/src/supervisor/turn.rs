@@ -9,7 +9,7 @@ use bytes::Bytes;
 use logmill_broker::Client;
 use logmill_protocol::ids::NodeId;
 
-use super::definition::{document, sync};
+use super::definition::sync;
 use crate::fault::Fault;
 
 const KEY: &str = "job-turn";
@@ -28,7 +28,7 @@ impl<'a> Turn<'a> {
         let (own, deadline) = (client.node_id(), client.now().steady_ms + WAIT_MS_MAX);
         loop {
             sync(client)?;
-            let held = document(client, KEY);
+            let held = client.document(KEY);
             match client.nodes().into_iter().find(|&node| node != own && held == Some(mark(node))) {
                 Some(holder) if client.now().steady_ms > deadline => {
                     return Err(Fault::Transient(format!(
@@ -48,7 +48,7 @@ impl<'a> Turn<'a> {
 
     pub(super) fn check(&self) -> Result<(), Fault> {
         sync(self.0)?;
-        match document(self.0, KEY) == Some(mark(self.0.node_id())) {
+        match self.0.document(KEY) == Some(mark(self.0.node_id())) {
             true => Ok(()),
             false => Err(Fault::Transient("this node was taken for lost during the change".into())),
         }
@@ -56,7 +56,7 @@ impl<'a> Turn<'a> {
 
     /// For a turn that a crash or an error left with this node.
     pub(super) fn give_back_stray(client: &Client) {
-        if document(client, KEY) == Some(mark(client.node_id())) {
+        if client.document(KEY) == Some(mark(client.node_id())) {
             drop(Turn(client));
         }
     }

@@ -13,7 +13,7 @@ mod runs;
 mod team;
 pub(crate) mod topics;
 mod transaction;
-mod watchdog;
+pub(crate) mod watchdog;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -21,7 +21,7 @@ use std::ops::RangeInclusive;
 use conduit::Producer;
 pub(crate) use crew::Crew;
 use deliver::Delivery;
-use logmill_broker::{Client, Fetched, Interrupt};
+use logmill_broker::{Client, Interrupt};
 use logmill_protocol::ids::NodeId;
 pub(crate) use open::{Guard, Occasion, Tenure, fence};
 pub(crate) use report::Report;
@@ -34,6 +34,7 @@ use crate::log;
 use crate::names::JobName;
 use crate::outside::files;
 use crate::parallel::{Intake, Lead};
+use crate::permit::Permit;
 
 /// The time between commits while there is a backlog, or no output that anybody waits for.
 const COMMIT_INTERVAL_MS: RangeInclusive<u64> = 100..=1000;
@@ -48,6 +49,7 @@ pub(crate) struct Task {
     client: Client,
     name: JobName,
     group: String,
+    permit: Permit,
     engine: Engine,
     transaction: Transaction,
     producer: Lease,
@@ -58,7 +60,7 @@ pub(crate) struct Task {
     /// How long the task took to start.
     pub(crate) restore_ms: u64,
     commit_due_ms: u64,
-    /// The cluster's count of changes when the sources last looked at their leaders.
+    /// The cluster's count of changes when the task last looked at its rights and its sources' leaders.
     changes_seen: Option<u64>,
     pub(crate) interrupt: Interrupt,
     /// For the sources of files, by their place among the sources.
@@ -123,7 +125,7 @@ impl Task {
             is_led && self.engine.sources[place].partitions.all[index].has_backlog
         });
         let bytes_max = if is_led { GLANCE_BYTES } else { log::partition_bytes(wanted.len()) };
-        let mut fetched = self.fetch(wanted, bytes_max, wait_ms)?;
+        let mut fetched = self.engine.fetch(&self.client, wanted, (bytes_max, wait_ms), &self.interrupt)?;
         let sources = &mut self.engine.sources;
         for (place, index) in of_files {
             let reader = self.readers.get_mut(&place).expect("it is of files");
@@ -136,6 +138,7 @@ impl Task {
         sources.iter_mut().try_for_each(|source| source.follow_topic(&self.client))?;
         let changes = self.client.changes();
         if self.changes_seen.replace(changes) != Some(changes) {
+            self.permit.check(&self.client).map_err(Fault::Transient)?;
             sources.iter_mut().for_each(|source| source.follow_leaders(&self.client));
         }
         let depth = |(place, _): &Reading| std::cmp::Reverse(sources[*place].table_depth);
@@ -155,24 +158,6 @@ impl Task {
             Vec::from_iter(waiting.into_iter().map(|reading| (reading, Intake::Waiting)).chain(glanced));
         intake.sort_by_key(|(reading, _)| depth(reading));
         self.engine.take_together(intake, now, &mut self.transaction)
-    }
-
-    fn fetch(
-        &mut self,
-        wanted: Vec<Reading>,
-        bytes_max: usize,
-        wait_ms: u64,
-    ) -> Result<Vec<(Reading, Fetched)>, Fault> {
-        let sources = &mut self.engine.sources;
-        let positions = Vec::from_iter(wanted.iter().map(|&(place, index)| sources[place].position(index)));
-        let results = match positions.is_empty() {
-            true => Vec::new(),
-            false => log::fetch_up_to(&self.client, &positions, bytes_max, wait_ms, &self.interrupt)?,
-        };
-        let fetched = wanted.into_iter().zip(results).map(|((place, index), result)| {
-            Ok(((place, index), result.map_err(|error| sources[place].explain(&self.client, index, error))?))
-        });
-        fetched.collect()
     }
 
     pub(crate) fn seats(&self) -> &[NodeId] {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use logmill_broker::security::User;
 use logmill_broker::{Client, Interrupt, Topic, TransactionalProducer};
 use logmill_protocol::ids::{NodeId, PartitionId};
 use logmill_sql::plan::JobPlan;
@@ -24,6 +25,7 @@ use crate::names::JobName;
 use crate::output::Destination;
 use crate::outside::{self, Folders, Io, Outbox, files};
 use crate::parallel::{Layout, Lead, Shares};
+use crate::permit::Permit;
 use crate::retry::patiently;
 use crate::state::wire::Malformed;
 use crate::supervisor::Host;
@@ -45,6 +47,7 @@ pub(crate) struct Tenure<'a> {
     pub(crate) seats: Vec<NodeId>,
     /// For the other nodes to plan.
     pub(crate) definition: Bytes,
+    pub(crate) owner: User,
 }
 
 /// Takes over a job's transactional id, which aborts whatever its last owner left open.
@@ -64,11 +67,14 @@ impl Task {
         host: &Host,
         name: &JobName,
         plan: &JobPlan,
-        Tenure { guard, seats, definition }: Tenure,
+        Tenure { guard, seats, definition, owner }: Tenure,
         mut occasion: Occasion,
         interrupt: &Interrupt,
     ) -> Result<Self, Fault> {
         let (Host { client, limits, folders, registry, .. }, now) = (host, host.client.now());
+        // A job that lacks a right loses nothing, and goes on once it has it.
+        let permit = Permit::to_run(&owner, name, plan);
+        permit.check(client).map_err(Fault::Transient)?;
         let (plan, io) = (&registry.resolve(plan, true)?, Io::new(interrupt.clone()));
         let budget =
             crate::state::Budget::new(crate::state::Pool::among(&host.memory, *limits, 1), &folders.spill);
@@ -128,6 +134,7 @@ impl Task {
             client: client.clone(),
             name: name.clone(),
             group: name.group(),
+            permit,
             records_before: engine.core.counts.records_in,
             restore_ms: client.now().steady_ms - started_ms,
             engine,

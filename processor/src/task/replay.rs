@@ -3,6 +3,7 @@
 //! How far that has got is committed with the results, so each dead letter is replayed once.
 
 use logmill_broker::Interrupt;
+use logmill_broker::security::{Operation, Resource};
 use logmill_protocol::batch::{BatchBuilder, Header, Record};
 use logmill_protocol::ids::{Offset, PartitionId};
 
@@ -15,6 +16,9 @@ use crate::status::Replay;
 impl Task {
     /// Those that fail again are new dead letters, which wait for the next replay.
     pub(crate) fn replay(&mut self) -> Result<Replay, Fault> {
+        let mut permit = self.permit.clone();
+        permit.add(Operation::Read, Resource::topic(&self.name.dead_letter_topic()));
+        permit.check(&self.client).map_err(Fault::Fatal)?;
         let (client, mut outcome) = (self.client.clone(), Replay::default());
         let Some(topic) = client.topic(&self.name.dead_letter_topic()) else { return Ok(outcome) };
         let (letters, prefix) =

@@ -1,9 +1,10 @@
 //! A task's status, as of a moment when it had nothing uncommitted.
 
-use logmill_broker::Client;
+use logmill_broker::{Client, FetchFrom, Interrupt};
 use logmill_protocol::ids::{Offset, PartitionId};
 
-use super::Task;
+use super::{GLANCE_BYTES, Task};
+use crate::log::for_each_record;
 use crate::operator::FINAL_WATERMARK;
 use crate::outside::files::FILE_BITS;
 use crate::retry::may_pass;
@@ -30,12 +31,14 @@ impl Report {
             restoring: false,
             counts,
             backlog: 0,
+            processing_lag_ms: None,
             watermark_ms: None,
             held_back_by: None,
             next_window: None,
             partitions,
             operators,
             transform: None,
+            owner: None,
             node: None,
             parallelism: 0,
             scaling: None,
@@ -45,21 +48,57 @@ impl Report {
     }
 
     /// Adds the backlog as it is now, which grows also while the job is paused, stuck or failed.
-    pub(crate) fn into_status(mut self, client: &Client) -> JobStatus {
-        // A partition with no leader keeps the caller waiting, and the next ones would too. They keep the backlog
-        // that the task last saw.
+    pub(crate) fn into_status(self, client: &Client) -> JobStatus {
+        // A partition with no leader keeps the caller waiting, and the next ones would too.
         let mut is_electing = false;
+        self.with_ends(client, |log, offset| match (!is_electing).then(|| client.bounds(log))? {
+            Ok(bounds) => Some(bounds.last_stable),
+            Err(code) => {
+                is_electing = may_pass(code);
+                (!is_electing).then_some(offset)
+            }
+        })
+    }
+
+    /// As [`Self::into_status`], from one question to each node and with no wait for an election.
+    pub(crate) fn into_glance(self, client: &Client) -> JobStatus {
+        let extents = client.extents(self.logs.iter().map(|(log, _)| *log));
+        self.with_ends(client, |log, _| Some(extents.get(&log)?.bounds.last_stable))
+    }
+
+    /// A partition whose end is not known keeps the backlog that the task last saw.
+    fn with_ends(
+        mut self,
+        client: &Client,
+        mut end_of: impl FnMut(PartitionId, Offset) -> Option<Offset>,
+    ) -> JobStatus {
+        let mut longest = None;
         for (partition, (log, end)) in self.status.partitions.iter_mut().zip(self.logs) {
-            let end = end.or_else(|| {
-                let bounds = (!is_electing).then(|| client.bounds(log))?;
-                Some(bounds.inspect_err(|&code| is_electing = may_pass(code)).ok()?.last_stable)
-            });
-            let unknown = if is_electing { partition.backlog } else { 0 };
-            partition.backlog = end.map_or(unknown, |end| (end.0 - partition.offset).max(0) as u64);
+            let offset = Offset(partition.offset);
+            if let Some(end) = end.or_else(|| end_of(log, offset)) {
+                partition.backlog = (end.0 - offset.0).max(0) as u64;
+                longest = longest.max(client.leader(log).map(|_| (partition.backlog, log, offset)));
+            }
             self.status.backlog += partition.backlog;
         }
+        self.status.processing_lag_ms =
+            longest.and_then(
+                |(backlog, log, offset)| if backlog == 0 { Some(0) } else { age_ms(client, log, offset) },
+            );
         self.status
     }
+}
+
+/// Of the first record from an offset on, by its timestamp.
+fn age_ms(client: &Client, partition: PartitionId, offset: Offset) -> Option<u64> {
+    let from = [FetchFrom { partition, offset, bytes_max: GLANCE_BYTES }];
+    let (fetched, mut first_ms) = (client.fetch(&from, 0, &Interrupt::default()).ok()?.pop()?.ok()?, None);
+    let read = for_each_record(&fetched.batches, |record| {
+        first_ms = first_ms.or((record.offset >= offset).then_some(record.timestamp_ms));
+        Ok(())
+    });
+    read.ok()
+        .map(|()| first_ms.map_or(0, |first_ms| client.now().wall_ms.saturating_sub(first_ms).max(0) as u64))
 }
 
 impl Task {

@@ -25,7 +25,7 @@ pub(super) fn start(client: &Client, interrupt: &Interrupt) -> Watchdog {
 }
 
 /// For work on this thread that may take any time, until it is interrupted.
-pub(super) fn until(interrupt: &Interrupt) -> Watchdog {
+pub(crate) fn until(interrupt: &Interrupt) -> Watchdog {
     let interrupt = interrupt.clone();
     watching(move || if interrupt.is_raised() { Err(stopped()) } else { Ok(()) })
 }

@@ -308,7 +308,7 @@ impl Node {
             sql,
             &BTreeMap::new(),
             &BTreeMap::new(),
-            DeployOptions { dry_run, from_snapshot: None },
+            DeployOptions { dry_run, from_snapshot: None, user: None },
         )
     }
 

@@ -162,7 +162,7 @@ fn pause_replay_and_snapshots_work_on_several_workers() {
     node.wait_for(|status| status.parallelism == 3);
     let id = node.processor().snapshot("job").unwrap();
     node.processor().delete("job").unwrap();
-    let options = DeployOptions { dry_run: false, from_snapshot: Some(&id) };
+    let options = DeployOptions { dry_run: false, from_snapshot: Some(&id), user: None };
     node.processor()
         .deploy("job", &on(2, &count_job("")), &BTreeMap::new(), &BTreeMap::new(), options)
         .unwrap();

@@ -62,7 +62,7 @@ fn from_snapshot(node: &Node, name: &str, sql: &str, id: &str) -> Result<Deploym
         sql,
         &BTreeMap::new(),
         &BTreeMap::new(),
-        DeployOptions { dry_run: false, from_snapshot: Some(id) },
+        DeployOptions { dry_run: false, from_snapshot: Some(id), user: None },
     )
 }
 

@@ -18,7 +18,7 @@ func (f franz) produce(codec string, records []record) {
 		"lz4":    kgo.Lz4Compression(),
 		"zstd":   kgo.ZstdCompression(),
 	}[codec]
-	producer := must(kgo.NewClient(kgo.SeedBrokers(f.brokers), kgo.ProducerBatchCompression(compression)))
+	producer := must(kgo.NewClient(f.reach(kgo.ProducerBatchCompression(compression))...))
 	defer producer.Close()
 	var batch []*kgo.Record
 	for _, r := range records {
@@ -32,8 +32,7 @@ func (f franz) member(group string, more ...kgo.Opt) []kgo.Opt {
 	if os.Getenv("GROUP_PROTOCOL") == "consumer" {
 		more = append(more, kgo.ServerSideBalancer())
 	}
-	return append(more,
-		kgo.SeedBrokers(f.brokers),
+	return append(f.reach(more...),
 		kgo.ConsumerGroup(group),
 		kgo.ConsumeTopics(f.topic),
 		kgo.DisableAutoCommit(),

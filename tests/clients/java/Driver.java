@@ -88,14 +88,21 @@ final class Driver {
     return record;
   }
 
+  private Map<String, Object> reach(Map<String, Object> own) {
+    var settings = new HashMap<>(own);
+    settings.put("bootstrap.servers", brokers);
+    var given = System.getenv().getOrDefault("CLIENT_SETTINGS", "").lines();
+    given.map(line -> line.split("=", 2)).forEach(pair -> settings.put(pair[0], pair[1]));
+    return settings;
+  }
+
   private KafkaProducer<String, String> producer(String setting, String value) {
-    Map<String, Object> settings = Map.of("bootstrap.servers", brokers, "enable.idempotence", true, setting, value);
+    var settings = reach(Map.of("enable.idempotence", true, setting, value));
     return new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
   }
 
   private KafkaConsumer<String, String> join(String group) {
-    var settings = new HashMap<String, Object>(Map.of(
-        "bootstrap.servers", brokers,
+    var settings = reach(Map.of(
         "group.id", group,
         "auto.offset.reset", "earliest",
         "enable.auto.commit", false,

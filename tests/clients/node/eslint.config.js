@@ -1,3 +1,4 @@
 import js from "@eslint/js";
 
-export default [js.configs.recommended, { languageOptions: { globals: { console: false, process: false } } }];
+// The type checker knows the browser's names, and finds any that is wrong.
+export default [js.configs.recommended, { rules: { "no-undef": "off" } }];

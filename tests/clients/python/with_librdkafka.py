@@ -6,13 +6,16 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from driver import ARGUMENTS, BROKERS, COMMAND, HEARTBEAT_MS, TOPIC, inputs, show
 
+GIVEN = dict(line.split("=", 1) for line in os.environ.get("CLIENT_SETTINGS", "").splitlines())
+REACH = {"bootstrap.servers": BROKERS, **GIVEN}
+
 
 def produce(codec: str) -> None:
     def delivered(error: KafkaError | None, _: object) -> None:
         if error:
             raise KafkaException(error)
 
-    producer = Producer({"bootstrap.servers": BROKERS, "enable.idempotence": True, "compression.type": codec})
+    producer = Producer({**REACH, "enable.idempotence": True, "compression.type": codec})
     for time, key, headers, value in inputs():
         producer.produce(TOPIC, value, key, timestamp=time, headers=headers, on_delivery=delivered)
     producer.flush()
@@ -22,7 +25,7 @@ def join(group: str) -> Consumer:
     protocol = os.environ.get("GROUP_PROTOCOL")
     consumer = Consumer(
         {
-            "bootstrap.servers": BROKERS,
+            **REACH,
             "group.id": group,
             "auto.offset.reset": "earliest",
             "enable.auto.commit": False,
@@ -55,7 +58,7 @@ def consume(group: str, count: int) -> None:
 
 
 def copy(group: str, count: int) -> None:
-    producer = Producer({"bootstrap.servers": BROKERS, "transactional.id": group})
+    producer = Producer({**REACH, "transactional.id": group})
     producer.init_transactions()
     consumer = join(group)
     for end in (producer.commit_transaction, producer.abort_transaction):

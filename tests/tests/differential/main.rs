@@ -104,8 +104,7 @@ fn start_logmill(data_dir: &Path) -> Broker {
     let (listen, advertise) = (vec![SocketAddr::from(([127, 0, 0, 1], 0))], ("127.0.0.1".into(), None));
     Broker::start(Config {
         data_dir: data_dir.into(),
-        listen,
-        advertise,
+        listeners: vec![logmill_broker::Listener::usual(listen, advertise)],
         node_id: 1,
         settings,
         peering: None,

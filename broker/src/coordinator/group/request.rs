@@ -17,6 +17,7 @@ use logmill_protocol::{ErrorCode, StrBytes, wire_text};
 use crate::catalog::Topic;
 use crate::controller::Refusal;
 use crate::coordinator::machine::Reply;
+use crate::security::User;
 
 pub(super) type Outcome<T = ()> = Result<T, ErrorCode>;
 
@@ -50,11 +51,17 @@ pub(crate) enum Request {
 pub(crate) struct Caller {
     pub(super) id: StrBytes,
     pub(super) host: StrBytes,
+    /// Where ACLs are in force. It is not stored.
+    pub(super) user: Option<User>,
 }
 
 impl Caller {
     pub fn new(client_id: &str, host: IpAddr) -> Self {
-        Self { id: wire_text(client_id), host: format!("/{host}").into() }
+        Self { id: wire_text(client_id), host: format!("/{host}").into(), user: None }
+    }
+
+    pub fn of(self, user: Option<User>) -> Self {
+        Self { user, ..self }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each statement is bound to a graph of [`Relation`]s, checking names and types on the way. Every error
 //! is found here, with its position; [`lower`] then prunes columns and cannot fail.
 
+mod ad_hoc;
 mod aggregate;
 mod calc;
 mod current_watermark;
@@ -47,6 +48,7 @@ use crate::limits::MAX_INSERTS;
 use crate::syntax::pattern::Clause;
 use crate::syntax::statement::{ColumnDefinition, ColumnKind, CreateTable, CreateView, Insert, Statement};
 use crate::types::Type;
+pub(crate) use ad_hoc::query;
 use relation::Relation;
 use settings::Settings;
 use table::Table;
@@ -75,33 +77,23 @@ enum Entry {
     Template,
 }
 
+/// Starts a notice about state that grows without end.
+const UNBOUNDED: &str = "warning: the state of";
+
 pub(crate) fn job(
     statements: &[Statement],
     modules: crate::Modules,
-    mut notices: Vec<String>,
+    notices: Vec<String>,
 ) -> Result<JobPlan> {
-    let settings = Settings::read(statements, &mut notices)?;
-    let mut binder = Binder {
-        settings,
-        catalog: Vec::new(),
-        patterns: Vec::new(),
-        hinted: BTreeMap::new(),
-        notices,
-        emit: None,
-        outermost: std::ptr::null(),
-    };
-    let mut sinks = Vec::new();
+    let (mut binder, mut sinks) = (Binder::new(statements, notices)?, Vec::new());
     for statement in statements {
         match statement {
-            Statement::Set(_) => {}
-            Statement::CreateFunction(create) => crate::functions::wasm::declare(create, modules)?,
-            Statement::Pattern(clause) => binder.patterns.push(clause.clone()),
-            Statement::CreateTable(create) => binder.create_table(create)?,
-            Statement::Hint(create) => {
-                let table = Table::new(create, &binder.settings, &mut binder.notices)?;
-                binder.hinted.insert(create.name.span.start, Rc::new(table));
+            Statement::Select(select) => {
+                return refuse(
+                    select.table.span.start,
+                    "a query needs a sink: write INSERT INTO table SELECT ...",
+                );
             }
-            Statement::CreateView(create) => binder.create_view(create)?,
             Statement::Insert(insert) | Statement::CreateTableAs(_, insert) if sinks.len() == MAX_INSERTS => {
                 return refuse(
                     insert.table.span.start,
@@ -110,26 +102,62 @@ pub(crate) fn job(
             }
             Statement::Insert(insert) => sinks.push(binder.insert(insert)?),
             Statement::CreateTableAs(create, insert) => sinks.push(binder.create_table_as(create, insert)?),
+            other => binder.declare(other, modules)?,
         }
     }
     if sinks.is_empty() {
         return refuse(START, "a job needs an INSERT INTO");
     }
-    let mut seen = BTreeSet::new();
-    binder.notices.retain(|notice| seen.insert(notice.clone()));
-    let (Settings { state_ttl, is_mini_batch, parallelism, .. }, (nodes, explanation)) =
-        (binder.settings, lower::nodes(sinks));
-    binder.notices.extend(nodes.iter().filter(|_| state_ttl.is_none()).filter_map(|node| {
-        let (id, kept) = (&node.id, node.operator.growth()?);
-        Some(format!(
-            "warning: the state of {id} is unbounded, as it keeps {kept} for ever; \
-             SET 'table.exec.state.ttl' to let idle keys expire"
-        ))
-    }));
-    Ok(JobPlan { nodes, explanation, state_ttl, is_mini_batch, parallelism, notices: binder.notices })
+    Ok(binder.finish(sinks))
 }
 
 impl Binder {
+    fn new(statements: &[Statement], mut notices: Vec<String>) -> Result<Self> {
+        Ok(Self {
+            settings: Settings::read(statements, &mut notices)?,
+            catalog: Vec::new(),
+            patterns: Vec::new(),
+            hinted: BTreeMap::new(),
+            notices,
+            emit: None,
+            outermost: std::ptr::null(),
+        })
+    }
+
+    /// Takes a statement that gives no rows.
+    fn declare(&mut self, statement: &Statement, modules: crate::Modules) -> Result<()> {
+        match statement {
+            Statement::Set(_) => {}
+            Statement::CreateFunction(create) => crate::functions::wasm::declare(create, modules)?,
+            Statement::Pattern(clause) => self.patterns.push(clause.clone()),
+            Statement::CreateTable(create) => self.create_table(create)?,
+            Statement::Hint(create) => {
+                let table = Table::new(create, &self.settings, &mut self.notices)?;
+                self.hinted.insert(create.name.span.start, Rc::new(table));
+            }
+            Statement::CreateView(create) => self.create_view(create)?,
+            Statement::Insert(_) | Statement::CreateTableAs(..) | Statement::Select(_) => {
+                unreachable!("it gives rows")
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, sinks: Vec<(String, Relation)>) -> JobPlan {
+        let mut seen = BTreeSet::new();
+        self.notices.retain(|notice| seen.insert(notice.clone()));
+        let (Settings { state_ttl, is_mini_batch, parallelism, .. }, (nodes, explanation)) =
+            (self.settings, lower::nodes(sinks));
+        self.notices.extend(nodes.iter().filter(|_| state_ttl.is_none()).filter_map(|node| {
+            let (id, kept) = (&node.id, node.operator.growth()?);
+            Some(format!(
+                "{UNBOUNDED} {id} is unbounded, as it keeps {kept} for ever; \
+                 SET 'table.exec.state.ttl' to let idle keys expire"
+            ))
+        }));
+        JobPlan { nodes, explanation, state_ttl, is_mini_batch, parallelism, notices: self.notices }
+    }
+
     fn is_new(&self, name: &Ident, may_exist: bool) -> Result<bool> {
         let exists = self.catalog.iter().any(|(known, _)| *known == name.value);
         if exists && !may_exist {

@@ -42,7 +42,7 @@ impl Binder {
             .at(at)
     }
 
-    fn offset_and_limit(&self, query: &Query, at: Location) -> Result<(u64, Option<u64>)> {
+    pub(super) fn offset_and_limit(&self, query: &Query, at: Location) -> Result<(u64, Option<u64>)> {
         let count = |expr: &Expr| {
             let value = expression::plain(expr, &[], self.settings.zone)?;
             match value.as_integer() {

@@ -11,6 +11,7 @@ mod format;
 mod join;
 mod parallelism;
 mod pattern;
+mod query;
 mod table;
 mod transform;
 mod updating;
@@ -32,6 +33,7 @@ pub use format::{
 pub use join::{Join, JoinInput, JoinKind, JoinMethod, Upserts};
 pub use parallelism::Parallelism;
 pub use pattern::{Definition, Pattern, Position, Reading, Skip, Variable};
+pub use query::{QueryColumn, QueryPlan};
 pub use table::{Bound, Changes, Check, Debezium, Metadata, RecordKey, Sink, Source, Startup, Watermark};
 pub use transform::Transform;
 pub use updating::{Deduplicate, Frame, GroupAggregate, Numbering, Over, Ranking, SortKey, TopN, WindowTopN};

@@ -12,6 +12,7 @@ pub(crate) mod function;
 mod hint;
 mod like;
 pub(crate) mod pattern;
+pub(crate) mod script;
 pub(crate) mod statement;
 mod tokens;
 pub(crate) mod tree;
@@ -44,7 +45,8 @@ pub(crate) fn parse(
         let mut statement = statement::parse(&mut parser(&tokens), &statements)
             .map_err(|error| locate(subquery_error(&tokens).unwrap_or(error), &tokens))?;
         match (&mut statement, conflict, clause.first()) {
-            (Some(Statement::Insert(insert) | Statement::CreateTableAs(_, insert)), _, first) => {
+            (Some(Statement::Insert(insert) | Statement::CreateTableAs(_, insert)), _, first)
+            | (Some(Statement::Select(insert)), None, first) => {
                 let emit = first.map(|_| emit::parse(&mut parser(&clause)).map(Box::new)).transpose();
                 (insert.conflict, insert.emit) = (conflict, emit.map_err(|error| locate(error, &clause))?);
             }

@@ -9,6 +9,9 @@ use super::{Parsed, Words, data_type, fail, function, is_word, like};
 use crate::error::excerpt;
 use crate::types::Type;
 
+/// With a parenthesis, what a query starts with.
+pub(super) const QUERY_WORDS: [&str; 3] = ["SELECT", "WITH", "VALUES"];
+
 pub(crate) enum Statement {
     Set(Setting),
     CreateTable(Box<CreateTable>),
@@ -17,6 +20,8 @@ pub(crate) enum Statement {
     CreateView(CreateView),
     CreateFunction(function::CreateFunction),
     Insert(Insert),
+    /// A query by itself. Its table has no name, and marks where it starts.
+    Select(Insert),
     /// The table that its name means where that stands in the next statement.
     Hint(Box<CreateTable>),
     /// A part of the next statement.
@@ -105,8 +110,11 @@ pub(super) fn parse(parser: &mut Parser, earlier: &[Statement]) -> Parsed<Option
             Some(_) => Some(Statement::CreateFunction(function::parse(parser)?)),
             None => return refuse_statement(at, &format!("CREATE {}", parser.peek_token_ref())),
         }
-    } else if parser.sees("SELECT") || parser.sees("WITH") {
-        return fail(at, "a query needs a sink: write INSERT INTO table SELECT ...");
+    } else if QUERY_WORDS.iter().any(|word| parser.sees(word))
+        || parser.peek_token_ref().token == Token::LParen
+    {
+        let (table, query) = (Ident::with_span(at.span_to(at), ""), parser.parse_query()?);
+        Some(Statement::Select(Insert { table, columns: Vec::new(), query, conflict: None, emit: None }))
     } else if parser.eat("INSERT") {
         return if parser.sees("OVERWRITE") {
             refuse_statement(at, "INSERT OVERWRITE")

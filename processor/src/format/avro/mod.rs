@@ -3,6 +3,7 @@
 //! A record is read by spelling it as JSON, under the schema that it was written with. So fields are matched to
 //! columns by name, with every conversion that JSON has.
 
+mod columns;
 mod compatible;
 pub(crate) mod container;
 mod read;

@@ -17,7 +17,7 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use parquet::file::reader::{ChunkReader, Length};
 use url::Url;
 
-use crate::outside::io::{cryptography, describe};
+use crate::outside::io::describe;
 use crate::outside::{Folders, Io};
 
 const FILES_MAX: usize = 50_000;
@@ -177,7 +177,7 @@ fn on_disk(path: &std::path::Path, allowed: &std::path::Path) -> Opened {
 
 fn remote(url: &Url) -> Opened {
     // It fails only if there is one already.
-    drop(cryptography().install_default());
+    drop(Arc::unwrap_or_clone(logmill_broker::security::Tls::provider()).install_default());
     let (retry, text) = (RetryConfig { max_retries: 2, ..RetryConfig::default() }, url.as_str());
     let store: Arc<dyn ObjectStore> = match url.scheme() {
         "s3" | "s3a" => Arc::new(AmazonS3Builder::from_env().with_url(text).with_retry(retry).build()?),

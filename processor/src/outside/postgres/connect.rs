@@ -15,7 +15,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::explain;
-use crate::outside::io::{Io, cryptography};
+use crate::outside::io::Io;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A position that Postgres could forget would have rows written twice, or lost once the outbox is trimmed.
@@ -63,10 +63,9 @@ fn reveal(password: &Password, secrets: &Path) -> Result<String, String> {
 }
 
 fn tls(mode: &Tls, secrets: &Path) -> Result<ClientConfig, Box<dyn std::error::Error>> {
-    let provider = cryptography();
+    let provider = logmill_broker::security::Tls::provider();
     let any = AnyServer(provider.signature_verification_algorithms);
-    let builder =
-        ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let Tls::VerifyFull { roots } = mode else {
         return Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(any)).with_no_client_auth());
     };

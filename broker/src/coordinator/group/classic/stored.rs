@@ -38,7 +38,7 @@ impl ClassicGroup {
             (reader.nullable_text()?, reader.nullable_text()?, reader.i64()?);
         let members: BTreeMap<_, _> = reader.array(|reader| {
             let (id, instance_id) = (reader.text()?, reader.nullable_text()?);
-            let caller = Caller { id: reader.text()?, host: reader.text()? };
+            let caller = Caller { id: reader.text()?, host: reader.text()?, user: None };
             let (rebalance_timeout_ms, session_timeout_ms) = (reader.i32()?, reader.i32()?);
             let protocols = vec![Protocol { name: protocol.clone()?, metadata: reader.bytes()? }];
             let member = Member::new(

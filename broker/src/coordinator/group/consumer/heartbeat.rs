@@ -166,6 +166,10 @@ impl ConsumerGroup {
         let epoch_before = before.progress.epoch;
         let revised = beat.revise(&before.profile);
         self.patterns.extend(beat.new_pattern.take());
+        if let Some(user) = beat.caller.user.as_ref().filter(|_| !self.patterns.is_empty()) {
+            let has_pattern = request.subscribed_topic_regex.as_ref().is_some_and(|text| !text.is_empty());
+            self.follow_viewer(user, has_pattern, turn);
+        }
         self.update_target(&id, revised, turn);
 
         let member = &self.members[&id];

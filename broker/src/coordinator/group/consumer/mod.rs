@@ -38,6 +38,9 @@ pub(super) struct ConsumerGroup {
     holdings: Holdings,
     /// The patterns that members subscribe with, compiled.
     patterns: BTreeMap<StrBytes, Pattern>,
+    /// Patterns match only what this user may see, as of so many changes of the catalog. As in Kafka, it is the
+    /// last member that sent one.
+    viewer: Option<(crate::security::User, u64)>,
     /// The id and partition count of each subscribed topic that exists. `None` if that may have changed.
     topics: Option<BTreeMap<StrBytes, (TopicId, i32)>>,
 }
@@ -46,7 +49,16 @@ impl Default for ConsumerGroup {
     fn default() -> Self {
         // Epoch 0 is how a member says that it is joining.
         let (members, holdings, patterns) = Default::default();
-        Self { epoch: 1, topics_digest: 0, target_epoch: 1, members, holdings, patterns, topics: None }
+        Self {
+            epoch: 1,
+            topics_digest: 0,
+            target_epoch: 1,
+            members,
+            holdings,
+            patterns,
+            viewer: None,
+            topics: None,
+        }
     }
 }
 

@@ -133,7 +133,7 @@ impl Profile {
         let mut profile = Self {
             instance_id: reader.nullable_text()?,
             rack_id: reader.nullable_text()?,
-            caller: Caller { id: reader.text()?, host: reader.text()? },
+            caller: Caller { id: reader.text()?, host: reader.text()?, user: None },
             topics: reader.array(Reader::text)?,
             pattern: reader.text()?,
             rebalance_timeout_ms: reader.i32()?,

@@ -7,9 +7,10 @@ use logmill_protocol::{StrBytes, wire_text};
 
 use super::assignor::{Assignor, Demand};
 use super::{ConsumerGroup, Profile, stored};
-use crate::catalog::{Catalog, Topic};
+use crate::catalog::Topic;
 use crate::coordinator::group::record::Key;
 use crate::coordinator::group::turn::Turn;
+use crate::security::{self, Operation, Resource, User};
 
 impl ConsumerGroup {
     /// Takes in a member's new profile, if it has one, and makes every member's target current.
@@ -36,7 +37,7 @@ impl ConsumerGroup {
         }
         let used: BTreeSet<_> = self.members.values().map(|member| &member.profile.pattern).collect();
         self.patterns.retain(|text, _| used.contains(text));
-        let topics = self.find_topics(turn.step.catalog);
+        let topics = self.find_topics(turn);
         let digest = digest(&topics);
         self.topics = Some(topics);
         if members_changed || digest != self.topics_digest {
@@ -45,12 +46,32 @@ impl ConsumerGroup {
         }
     }
 
-    fn find_topics(&self, catalog: &Catalog) -> BTreeMap<StrBytes, (TopicId, i32)> {
+    pub(super) fn follow_viewer(&mut self, user: &User, has_pattern: bool, turn: &Turn) {
+        let user = self.viewer.as_ref().filter(|_| !has_pattern).map_or(user, |(known, _)| known);
+        let viewer = Some((user.clone(), turn.step.catalog.changes()));
+        if self.viewer != viewer {
+            (self.viewer, self.topics) = (viewer, None);
+        }
+    }
+
+    fn find_topics(&self, turn: &Turn) -> BTreeMap<StrBytes, (TopicId, i32)> {
+        let catalog = turn.step.catalog;
+        let is_seen = |topic: &Topic| {
+            let may = |user| {
+                security::may(
+                    (turn.settings, catalog),
+                    user,
+                    Operation::Describe,
+                    Resource::topic(&topic.name),
+                )
+            };
+            self.viewer.as_ref().is_none_or(|(user, _)| may(user))
+        };
         let names: BTreeSet<_> = self.members.values().flat_map(|member| &member.profile.topics).collect();
         let mut found: Vec<_> = names.into_iter().filter_map(|name| catalog.topic(name)).collect();
         if !self.patterns.is_empty() {
             let matches = |topic: &Topic| self.patterns.values().any(|pattern| pattern.matches(&topic.name));
-            found.extend(catalog.topics().into_iter().filter(|topic| matches(topic)));
+            found.extend(catalog.topics().into_iter().filter(|topic| matches(topic) && is_seen(topic)));
         }
         found.iter().map(|topic| (wire_text(&topic.name), (topic.id, topic.partitions))).collect()
     }

@@ -12,6 +12,7 @@ mod kafka;
 mod metadata;
 pub(super) mod options;
 mod record;
+pub(super) mod shown;
 mod sink;
 mod source;
 mod upserts;

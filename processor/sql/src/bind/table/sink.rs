@@ -32,6 +32,10 @@ impl Step for Sink {
     }
 }
 
+pub(super) fn over(input: &Relation, sink: plan::Sink) -> Result<Relation, String> {
+    Relation::new(Sink(sink), [input.clone()], Shape::append_only(input.columns.clone()))
+}
+
 impl Table {
     pub fn write(&self, rows: &Relation, insert: &Insert) -> Result<Relation> {
         let (table, at) = (&self.definition, insert.table.span.start);
@@ -168,7 +172,6 @@ impl Definition {
             is_upsert: self.record.changes == Changes::Upserts,
             metadata,
         };
-        let input = calc::project(assigned, columns)?;
-        Relation::new(Sink(sink), [input.clone()], Shape::append_only(input.columns.clone()))
+        over(&calc::project(assigned, columns)?, sink)
     }
 }

@@ -1,4 +1,4 @@
-//! Bounds the connections of the HTTP API, and the memory of their bodies.
+//! Takes the connections of the HTTP port, with or without TLS, and bounds them and the memory of their bodies.
 
 use std::io;
 use std::net::SocketAddr;
@@ -9,13 +9,16 @@ use std::time::Duration;
 
 use axum::body::HttpBody;
 use axum::extract::Request;
+use axum::extract::connect_info::Connected;
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
-use logmill_broker::{Eviction, Place, Places};
+use axum::serve::IncomingStream;
+use logmill_broker::{Client, Eviction, Place, Places};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use crate::refusal::Reply;
 
@@ -25,36 +28,76 @@ const SMALL_BODY_BYTES: u64 = 256 << 10;
 static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
 const TURN_MAX: Duration = Duration::from_secs(120);
 
-/// Shares its places out as the Kafka listener does.
-pub(crate) struct Listener(TcpListener, Arc<Places>);
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl From<TcpListener> for Listener {
-    fn from(listener: TcpListener) -> Self {
-        Self(listener, Places::new(CONNECTIONS_MAX))
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Peer {
+    pub address: SocketAddr,
+    /// The user that its certificate names.
+    pub certified: Option<String>,
+}
+
+impl Connected<IncomingStream<'_, Listener>> for Peer {
+    fn connect_info(incoming: IncomingStream<Listener>) -> Self {
+        incoming.remote_addr().clone()
+    }
+}
+
+/// Shares its places out as the Kafka listener does.
+pub(crate) struct Listener {
+    socket: TcpListener,
+    places: Arc<Places>,
+    client: Client,
+    handshakes: JoinSet<Option<(Box<dyn Stream>, Peer)>>,
+}
+
+impl Listener {
+    pub(crate) fn new(socket: TcpListener, client: Client) -> Self {
+        Self { socket, places: Places::new(CONNECTIONS_MAX), client, handshakes: JoinSet::new() }
     }
 }
 
 impl axum::serve::Listener for Listener {
-    type Io = Connection;
-    type Addr = SocketAddr;
+    type Io = Box<dyn Stream>;
+    type Addr = Peer;
 
-    async fn accept(&mut self) -> (Connection, SocketAddr) {
+    async fn accept(&mut self) -> (Self::Io, Peer) {
         loop {
             // One that has lost its place closes before the next is taken.
             tokio::task::yield_now().await;
-            let (stream, peer) = axum::serve::Listener::accept(&mut self.0).await;
-            if let Some((place, eviction)) = self.1.admit(peer.ip()) {
-                return (Connection { stream, place, eviction: Some(eviction) }, peer);
-            }
+            let (stream, address) = tokio::select! {
+                accepted = axum::serve::Listener::accept(&mut self.socket) => accepted,
+                Some(shaken) = self.handshakes.join_next() => match shaken {
+                    Ok(Some(connection)) => return connection,
+                    _ => continue,
+                },
+            };
+            let Some((place, eviction)) = self.places.admit(address.ip()) else { continue };
+            // A query's rows are to go out as they come.
+            drop(stream.set_nodelay(true));
+            let (connection, client) =
+                (Connection { stream, place, eviction: Some(eviction) }, self.client.clone());
+            let Some((auth, tls)) = client.settings().http(client.listeners()).tls.zip(client.tls().cloned())
+            else {
+                return (Box::new(connection), Peer { address, certified: None });
+            };
+            self.handshakes.spawn(async move {
+                let shaken = tls.accept(connection, auth).await;
+                let (stream, certified) =
+                    shaken.inspect_err(|cause| client.note_failed_login(address.ip(), cause)).ok()?;
+                Some((Box::new(stream) as Self::Io, Peer { address, certified }))
+            });
         }
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+    fn local_addr(&self) -> io::Result<Peer> {
+        self.socket.local_addr().map(|address| Peer { address, certified: None })
     }
 }
 
-pub(crate) struct Connection {
+struct Connection {
     stream: TcpStream,
     place: Place,
     /// `None` once it has come.
