@@ -55,6 +55,7 @@ export function update(parent, ...children) {
   old.slice(wanted.length).forEach((node) => node.remove());
   wanted.forEach((node, index) => {
     const own = old[index];
+    if (own instanceof HTMLDetailsElement && node instanceof HTMLDetailsElement) node.open = own.open && own.dataset.at === node.dataset.at;
     if (!own) parent.append(node);
     else if (own instanceof Element && node instanceof Element && own.cloneNode().isEqualNode(node.cloneNode())) {
       update(own, ...node.childNodes);

@@ -5,9 +5,9 @@ import { bytes, count } from "./format.js";
 
 /** @typedef {{operator: string, inputs: string[], columns: string[], details: string[]}} Step */
 
-const BOX = { width: 196, height: 72 };
-const GAP = { x: 48, y: 16 };
-const LINE_CHARS = 27;
+const BOX = { width: 172, height: 72 };
+const GAP = { x: 32, y: 16 };
+const LINE_CHARS = 24;
 
 const clip = (/** @type {string} */ text) => (text.length > LINE_CHARS ? `${text.slice(0, LINE_CHARS - 1)}…` : text);
 

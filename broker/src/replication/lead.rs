@@ -193,7 +193,9 @@ impl Replica {
         let is_overdue = leading.successor.is_some_and(|(_, due_ms, _)| due_ms <= now_ms);
         let is_stalled =
             rings && now_ms - leading.progress.1 >= STALL_MS_MAX && self.serving_alongside_others();
-        if is_overdue || is_stalled || !self.has_live_majority(&self.roster().voters, context) {
+        // It may have been elected with its own removal in its log, which it has now committed.
+        let is_removed = !self.roster().voters.contains(&self.id);
+        if is_overdue || is_stalled || is_removed || !self.has_live_majority(&self.roster().voters, context) {
             self.leading = Some(leading);
             return self.node.raft.become_follower(self.node.raft.term, raft::INVALID_ID);
         }

@@ -233,6 +233,11 @@ impl Replica {
         RaftIndex(self.state().applied_index)
     }
 
+    /// Followers may have applied this much, even while a leader with a slow disk has not.
+    pub fn commit_index(&self) -> RaftIndex {
+        RaftIndex(self.node.raft.raft_log.committed)
+    }
+
     /// Lets Raft act on all that has happened. The caller applies what goes to `committed` at once.
     pub fn advance(&mut self, context: &mut Context, committed: &mut Vec<Committed>) {
         let (durable_end, kept_bytes) = (context.storage.durable_end(), self.node.store().kept_bytes());

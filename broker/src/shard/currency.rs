@@ -1,7 +1,7 @@
 //! Waiting on the catalog: until it is current, or until it shows something.
 //!
 //! To be current is to hold all that the controller had committed at some moment. The controller's leader
-//! confirms that it leads and names its index, and this node waits until it has applied as much.
+//! confirms that it leads and names its commit index, and this node waits until it has applied as much.
 
 use super::Shard;
 use crate::catalog::Catalog;
@@ -140,7 +140,7 @@ impl Shard {
     pub(super) fn answer_index_askers(&mut self) {
         let serving = self.control.replica.as_ref().filter(|replica| replica.serving_epoch().is_some());
         let (confirmed, index) =
-            serving.map_or((u64::MAX, None), |each| (each.confirmed(), Some(each.applied_index().0)));
+            serving.map_or((u64::MAX, None), |each| (each.confirmed(), Some(each.commit_index().0)));
         for (asker, ticket, _) in self.currency.askers.extract_if(.., |(.., round)| *round <= confirmed) {
             self.peers.send(asker, Message::Index { ticket, index });
         }

@@ -284,7 +284,7 @@ pub fn codes(answer: &str) -> Vec<i16> {
         results
             .split("error_code: ")
             .skip(1)
-            .map(|rest| rest[..rest.find(',').unwrap()].parse::<i16>().unwrap()),
+            .map(|rest| rest[..rest.find([',', ' ']).unwrap()].parse::<i16>().unwrap()),
     );
     codes.dedup();
     codes

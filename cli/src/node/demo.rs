@@ -92,6 +92,7 @@ fn play(node: &Running, scratch_used: bool, others: &[u32]) -> Result<()> {
     node.processor
         .deploy(JOB, SQL, &BTreeMap::new(), &BTreeMap::new(), Default::default())
         .context("cannot deploy the demo's job")?;
+    let inputs = client.choose_partitions(INPUT, &[])?;
     let partitions = client.choose_partitions(OUTPUT, &[])?;
     let ends = client.offsets(OUTPUT, &partitions, Position::END, Isolation::Committed)?;
     let cursor = |(partition, next)| Cursor { topic: OUTPUT.to_owned(), partition, next, end: None };
@@ -107,7 +108,9 @@ fn play(node: &Running, scratch_used: bool, others: &[u32]) -> Result<()> {
         // After a suspend they do not make up for all the time that was lost.
         next_ms = next_ms.max(time::now_ms() - 4 * WINDOW_MS);
         while next_ms <= time::now_ms() {
-            SENSORS.iter().try_for_each(|sensor| measure(&mut producer, *sensor, next_ms))?;
+            for (sensor, partition) in SENSORS.iter().zip(inputs.iter().cycle()) {
+                measure(&mut producer, *sensor, *partition, next_ms)?;
+            }
             next_ms += READING_INTERVAL_MS;
         }
         producer.flush()?;
@@ -122,12 +125,12 @@ fn play(node: &Running, scratch_used: bool, others: &[u32]) -> Result<()> {
     }
 }
 
-fn measure(producer: &mut Producer, (name, usual): (&str, f64), time_ms: i64) -> Result<()> {
+fn measure(producer: &mut Producer, (name, usual): (&str, f64), partition: i32, time_ms: i64) -> Result<()> {
     let drift = 2.0 * (time_ms as f64 / 10_000.0 + usual).sin();
     let temperature = ((usual + drift + rand::random_range(-1.0..1.0)) * 10.0).round() / 10.0;
     let reading = json!({"deviceId": name, "temperature": temperature, "eventTs": time::show(time_ms)});
     producer.push(&NewRecord {
-        partition: None,
+        partition: Some(partition),
         timestamp_ms: time_ms,
         key: Some(name.as_bytes()),
         value: Some(reading.to_string().as_bytes()),

@@ -175,7 +175,7 @@ fn a_job_has_only_the_rights_of_its_owner() {
         [r#"read on topic \"secret"#, r#"write on topic \"out"#, r#"create on topic \"out"#, "j.dead-letter"];
     assert!(status == 403 && lacking.iter().all(|right| refusal.contains(right)), "{refusal}");
 
-    acl("create --allow-principal ann --allow-principal bob --operation all --topic out,j.dead-letter");
+    acl("create --allow-principal ann --allow-principal bob --operation all --topic out,j.dead-letter,j.late");
     acl("create --allow-principal ann --operation read --topic secret");
     let to_files = COPY.replace("'kafka', 'topic' = 'out'", "'filesystem', 'path' = 'out'");
     assert!(deploy("ann", &to_files).1.contains("cluster-action on the cluster"));

@@ -47,7 +47,7 @@ pub(crate) fn details(node: &Node, inputs: &[&Schema]) -> Vec<String> {
         }
         Operator::WindowAggregate(plan) => {
             vec![
-                format!("{:?} of {}", plan.window.kind, plan.time_signature),
+                format!("{} by {}", windows(plan.window.kind), plan.time_signature),
                 by(&plan.keys),
                 calls(&plan.aggregates),
             ]
@@ -70,7 +70,7 @@ pub(crate) fn details(node: &Node, inputs: &[&Schema]) -> Vec<String> {
         Operator::ToFlags => vec!["a retraction becomes a deletion".to_owned()],
         Operator::Watermarked => vec!["adds the watermark to each row".to_owned()],
         Operator::Stamp(_) => vec!["stamps each row with the node's clock".to_owned()],
-        Operator::SessionRows(plan) => vec![format!("holds rows until their {:?} closes", plan.window.kind)],
+        Operator::SessionRows(plan) => vec![format!("holds the rows of open {}", windows(plan.window.kind))],
         Operator::Join(plan) => {
             let keys = |side: usize| {
                 listed(plan.inputs[side].keys.iter().map(|key| inputs[side].field(*key).name()))
@@ -170,4 +170,21 @@ fn computed<'a>(values: &'a [super::Expression], output: &'a Schema) -> impl Ite
 
 fn fields(schema: &Schema) -> String {
     listed(schema.fields().iter().map(|field| field.name()))
+}
+
+fn windows(kind: super::WindowKind) -> String {
+    use super::WindowKind::*;
+    let length = |ms: i64| format!("{} s", ms as f64 / 1000.0);
+    let (text, offset_ms) = match kind {
+        Tumble { size_ms, offset_ms } => (format!("windows of {}", length(size_ms)), offset_ms),
+        Hop { size_ms, slide_ms, offset_ms } => {
+            (format!("windows of {} every {}", length(size_ms), length(slide_ms)), offset_ms)
+        }
+        Cumulate { size_ms, step_ms, offset_ms } => {
+            (format!("windows that grow to {} in steps of {}", length(size_ms), length(step_ms)), offset_ms)
+        }
+        Session { gap_ms } => (format!("sessions with a gap of {}", length(gap_ms)), 0),
+        Global => ("one window for all input".into(), 0),
+    };
+    if offset_ms == 0 { text } else { format!("{text}, shifted {}", length(offset_ms)) }
 }
