@@ -83,7 +83,7 @@ export class Results {
     const cell = (/** @type {unknown} */ value) =>
       value === null ? h("span", { class: "dim" }, "NULL") : (typeof value === "string" ? value : JSON.stringify(value)).slice(0, 2000);
     return table(
-      this.columns.map(({ name, type }) => [h("span", {}, name, h("small", {}, type.slice(0, 40))), (row) => cell(row[name]), NUMERIC.test(type) ? "number" : undefined]),
+      this.columns.map(({ name, type }) => [h("span", {}, name, h("small", {}, type.slice(0, 40))), (/** @type {Record<string, unknown>} */ row) => cell(row[name]), NUMERIC.test(type) ? "number" : undefined]),
       rows,
       this.ending ? "The query gave no rows." : "No rows yet.",
     );

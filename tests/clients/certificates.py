@@ -17,9 +17,14 @@ class Authority:
         subprocess.run(command, check=True, capture_output=True)
 
     def issue(self, name: str, subject: str) -> Path:
-        """One file with a key and its certificate, which also holds for loopback. It replaces one of that name."""
+        """A key and its certificate for loopback, in one file that replaces any of that name."""
         file, key, both = (self.folder / f"{name}.{kind}" for kind in ("crt", "key", "pem"))
-        leaf = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]
+        leaf = [
+            "-addext",
+            "subjectAltName=IP:127.0.0.1,DNS:localhost",
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        ]
         self.request(subject, file, key, "-CA", self.file, "-CAkey", self.key, *leaf)
         key.write_text(key.read_text() + file.read_text())
         return key.replace(both)

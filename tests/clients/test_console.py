@@ -22,7 +22,12 @@ from processes import PATIENCE_S, Processes
 from test_security import PASSWORD, Secured
 
 MARKUP = "<img id=evil src=x onerror=alert(1)><script>alert(2)</script>&amp;"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--no-proxy-server"]
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--no-proxy-server",
+]
 # Another site's name that points at this machine. No other name resolves.
 RESOLVER = "--host-resolver-rules=MAP other.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
@@ -68,7 +73,9 @@ def photograph(page: Page, name: str) -> None:
             page.get_by_role("button", name=other).click()
 
 
-def test_the_cluster_page_shows_health_and_follows_a_node_that_fails(page: Page, processes: Processes) -> None:
+def test_the_cluster_page_shows_health_and_follows_a_node_that_fails(
+    page: Page, processes: Processes
+) -> None:
     cluster = Cluster(processes, settings={"broker.rack": MARKUP})
     first, _, last = cluster.nodes
     first.cli("topic", "create", "orders", "--partitions", "3")
@@ -116,7 +123,12 @@ def test_a_group_shows_its_lag_and_members(page: Page, busy: Node) -> None:
     name = f"g/1+ %{MARKUP}"
     busy.cli("topic", "produce", "lagging", "--partition", "0", text="1\n2\n3\n4\n5\n")
     busy.cli("group", "seek", name, "--to", "+2", "--topics", "lagging", "--partitions", "0")
-    settings = {"group.id": name, "client.id": MARKUP, "enable.auto.commit": False, "group.protocol": "consumer"}
+    settings = {
+        "group.id": name,
+        "client.id": MARKUP,
+        "enable.auto.commit": False,
+        "group.protocol": "consumer",
+    }
     consumer = Consumer({**settings, "bootstrap.servers": busy.address})
     consumer.subscribe(["lagging"])
     page.goto(f"http://{busy.http}/#/groups")
@@ -130,15 +142,21 @@ def test_a_group_shows_its_lag_and_members(page: Page, busy: Node) -> None:
     consumer.close()
 
 
-def test_a_job_shows_its_graph_its_charts_what_holds_it_back_and_its_dead_letters(page: Page, busy: Node) -> None:
+def test_a_job_shows_its_graph_its_charts_what_holds_it_back_and_its_dead_letters(
+    page: Page, busy: Node
+) -> None:
     page.goto(f"http://{busy.http}/#/jobs")
     expect(page.locator("tr", has_text="demo")).to_contain_text("running")
     photograph(page, "jobs")
     page.get_by_role("link", name="demo").click()
     expect(page.locator(".graph .kind")).to_contain_text(["source", "window", "sink"])
-    expect(page.locator("main")).to_contain_text(re.compile(r"Partition \d of readings holds the watermark back"))
+    expect(page.locator("main")).to_contain_text(
+        re.compile(r"Partition \d of readings holds the watermark back")
+    )
     for caption in ["Throughput", "Watermark lag", "Backlog", "Processing lag"]:
-        expect(page.locator(".chart", has_text=caption).locator("path").last).to_have_attribute("d", re.compile("L"))
+        expect(page.locator(".chart", has_text=caption).locator("path").last).to_have_attribute(
+            "d", re.compile("L")
+        )
     expect(page.locator(".records tbody")).to_contain_text(MARKUP)
     expect(page.locator(".records tbody .bad")).to_contain_text("JSON")
     photograph(page, "job")
@@ -164,7 +182,8 @@ def test_the_editor_proposes_a_table_and_shows_rows_as_they_come(page: Page, bus
     page.get_by_label("Topic").select_option("readings")
     expect(editor).to_have_value(re.compile("CREATE TABLE `readings`"))
     table = editor.input_value().split("SELECT")[0]
-    editor.fill(f"{table}SELECT deviceId, COUNT(*) AS readings, 9007199254740993 AS exact FROM readings GROUP BY deviceId")
+    columns = "deviceId, COUNT(*) AS readings, 9007199254740993 AS exact"
+    editor.fill(f"{table}SELECT {columns} FROM readings GROUP BY deviceId")
     editor.press("Control+Enter")
     expect(results.locator("tbody tr")).to_have_count(3)
     expect(results).to_contain_text("is left out")
@@ -197,7 +216,9 @@ def test_a_user_logs_in_and_sees_only_what_is_theirs(browser: Browser, processes
     alone.cli("topic create mine theirs")
     alone.cli("user create ann", PASSWORD)
     alone.cli("acl create --allow-principal ann --operation describe --topic mine")
-    page = browser.new_page(ignore_https_errors=True, http_credentials={"username": "ann", "password": PASSWORD})
+    page = browser.new_page(
+        ignore_https_errors=True, http_credentials={"username": "ann", "password": PASSWORD}
+    )
     page.goto(f"https://{alone.nodes[0].address('http')}/#/topics")
     expect(page.locator("#session")).to_contain_text("ann")
     expect(page.locator("tbody a")).to_have_text(["mine"])
@@ -216,7 +237,10 @@ def test_another_sites_page_cannot_use_the_api(browser: Browser, busy: Node, tmp
     for host in ("127.0.0.1", "other.test"):
         page.goto(f"http://{host}:{site.server_port}/")
         with page.expect_response("**/pause") as answer:
-            page.evaluate("url => fetch(url, {method: 'POST', mode: 'no-cors'})", f"http://{busy.http}/v1/jobs/demo/pause")
+            page.evaluate(
+                "url => fetch(url, {method: 'POST', mode: 'no-cors'})",
+                f"http://{busy.http}/v1/jobs/demo/pause",
+            )
         assert answer.value.status == 403
     site.shutdown()
     assert json.loads(busy.get("/v1/jobs/demo") or "")["state"] == "running"

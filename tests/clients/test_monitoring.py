@@ -1,4 +1,4 @@
-"""Prometheus takes the metrics and the rules, the dashboard finds its data, and answers fit their OpenAPI schemas."""
+"""Prometheus takes the metrics and rules, the dashboard finds data, and answers fit their schemas."""
 
 import json
 import re
@@ -24,7 +24,9 @@ METRIC = r"\b(?:logmill|process)_[a-z_]+"
 
 def samples(node: Node) -> dict[str, float]:
     lines = (node.get("/metrics") or b"").decode().splitlines()
-    return {line.rsplit(" ", 1)[0]: float(line.rsplit(" ", 1)[1]) for line in lines if not line.startswith("#")}
+    return {
+        line.rsplit(" ", 1)[0]: float(line.rsplit(" ", 1)[1]) for line in lines if not line.startswith("#")
+    }
 
 
 def test_every_query_of_the_dashboard_finds_data_in_a_demo(tmp_path: Path) -> None:
@@ -36,13 +38,19 @@ def test_every_query_of_the_dashboard_finds_data_in_a_demo(tmp_path: Path) -> No
         settings = {"global": every_second, "scrape_configs": [scraping], "rule_files": [str(RULES)]}
         (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
         address = f"127.0.0.1:{free_port()}"
-        flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=series", f"--web.listen-address={address}"]
+        flags = [
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=series",
+            f"--web.listen-address={address}",
+        ]
         node.processes.start("prometheus", ["prometheus", *flags])
 
         def has_data(query: str) -> bool:
             query = query.replace("$job", "logmill").replace("$__rate_interval", "1m")
             try:
-                with DIRECT.open(f"http://{address}/api/v1/query?query={urllib.parse.quote(query)}") as answer:
+                with DIRECT.open(
+                    f"http://{address}/api/v1/query?query={urllib.parse.quote(query)}"
+                ) as answer:
                     return any(each["value"][1] != "NaN" for each in json.load(answer)["data"]["result"])
             except OSError:
                 return False
@@ -67,12 +75,16 @@ def test_the_manual_lists_every_metric_and_the_rules_use_no_other(processes: Pro
 
     passwords = urllib.request.HTTPPasswordMgrWithDefaultRealm()
     passwords.add_password(None, admin["LOGMILL_ADMIN"], "admin", PASSWORD)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPBasicAuthHandler(passwords))
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPBasicAuthHandler(passwords)
+    )
     with opener.open(f"{admin['LOGMILL_ADMIN']}/metrics") as answer:
         text = answer.read()
     subprocess.run(["promtool", "check", "metrics"], input=text, check=True)
     exported = set(re.findall(r"# TYPE (\S+)", text.decode()))
-    rows = "".join(line for line in (ROOT / "docs/monitoring.md").read_text().splitlines() if line.startswith("| `"))
+    rows = "".join(
+        line for line in (ROOT / "docs/monitoring.md").read_text().splitlines() if line.startswith("| `")
+    )
     assert set(re.findall(METRIC, rows)) == exported
     assert {name.removesuffix("_bucket") for name in re.findall(METRIC, RULES.read_text())} <= exported
 
@@ -106,9 +118,13 @@ def test_answers_fit_the_openapi_description(tmp_path: Path) -> None:
         def check(route: str, body: Any = None) -> None:
             method, path = route.split()
             operation = description["paths"][path][method.lower()]
-            own = path.format(name="readings" if "topics" in path else "demo", action="pause", subject="s", id=1)
+            own = path.format(
+                name="readings" if "topics" in path else "demo", action="pause", subject="s", id=1
+            )
             headers = {"content-type": "application/json"}
-            request = urllib.request.Request(f"http://{node.http}{own}", json.dumps(body).encode(), headers, method=method)
+            request = urllib.request.Request(
+                f"http://{node.http}{own}", json.dumps(body).encode(), headers, method=method
+            )
             with DIRECT.open(request) as answer:
                 found = [(operation["responses"]["200"], json.loads(line)) for line in answer]
             for part, value in found + ([(operation["requestBody"], body)] if body else []):
@@ -123,7 +139,13 @@ def test_answers_fit_the_openapi_description(tmp_path: Path) -> None:
         check("POST /v1/queries", {"sql": sql.split("INSERT")[0] + "SELECT * FROM readings LIMIT 2"})
         check("POST /v1/cluster/rebalance", {"dry_run": True})
         check("POST /subjects/{subject}/versions", {"schema": '"int"'})
-        for path in ["/v1/cluster", "/v1/jobs", "/v1/jobs/{name}", "/v1/jobs/{name}/plan", "/v1/topics/{name}/table"]:
+        for path in [
+            "/v1/cluster",
+            "/v1/jobs",
+            "/v1/jobs/{name}",
+            "/v1/jobs/{name}/plan",
+            "/v1/topics/{name}/table",
+        ]:
             check(f"GET {path}")
         for path in ["/subjects", "/schemas/ids/{id}", "/schemas/ids/{id}/versions", "/config"]:
             check(f"GET {path}")

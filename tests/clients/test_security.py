@@ -23,7 +23,9 @@ LISTENERS = ["SASL_SSL", "SASL_PLAINTEXT", "SSL", "PLAINTEXT"]
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 # A protocol, a mechanism, and whether the client shows a certificate.
 KINDS = [("SSL", "", False), ("SSL", "", True), *((p, m, False) for p in LISTENERS[:2] for m in MECHANISMS)]
-CLIENTS = [each for each in CONSUMERS if each.name in ("java-4", "librdkafka", "librdkafka-debian", "franz-go")]
+CLIENTS = [
+    each for each in CONSUMERS if each.name in ("java-4", "librdkafka", "librdkafka-debian", "franz-go")
+]
 
 
 class Node:
@@ -62,7 +64,11 @@ class Secured:
             **{name.replace("_", "."): value for name, value in self.settings.items()},
         }
         command = [os.environ["LOGMILL_BIN"], "start", f"--node-id={node.id}", f"--data-dir=data-{node.id}"]
-        command += [f"--http={node.address('http')}", f"--peer-listen={node.address('peer')}", "--log-format=json"]
+        command += [
+            f"--http={node.address('http')}",
+            f"--peer-listen={node.address('peer')}",
+            "--log-format=json",
+        ]
         command += ["--seeds", ",".join(each.address("peer") for each in self.nodes)]
         command += [f"--set={name}={value}" for name, value in settings.items()]
         node.process = self.processes.start("node", command, LOGMILL_BOOTSTRAP_USER=f"admin:{PASSWORD}")
@@ -77,8 +83,16 @@ class Secured:
     def begin(self, *words: str | Path, text: str = "", **environment: str) -> Process:
         """A command of the administrator's, unless the environment says otherwise."""
         first = self.nodes[0]
-        own = {"LOGMILL_USER": "admin", "LOGMILL_PASSWORD": PASSWORD, "LOGMILL_BROKERS": first.address("SASL_SSL")}
-        own |= {"LOGMILL_ADMIN": first.address("http"), "LOGMILL_TLS_CA": str(self.authority.file), **environment}
+        own = {
+            "LOGMILL_USER": "admin",
+            "LOGMILL_PASSWORD": PASSWORD,
+            "LOGMILL_BROKERS": first.address("SASL_SSL"),
+        }
+        own |= {
+            "LOGMILL_ADMIN": first.address("http"),
+            "LOGMILL_TLS_CA": str(self.authority.file),
+            **environment,
+        }
         given = {name: value for name, value in own.items() if value}
         return self.processes.start("cli", [os.environ["LOGMILL_BIN"], *words], text, **given)
 
@@ -90,9 +104,11 @@ class Secured:
         assert process.child.wait(PATIENCE_S) != 0
         return process.errors.read_text()
 
-    def client_settings(self, protocol: str, mechanism: str, user: str, shown: Path | None = None) -> dict[str, str]:
+    def client_settings(
+        self, protocol: str, mechanism: str, user: str, shown: Path | None = None
+    ) -> dict[str, str]:
         """Under librdkafka's names."""
-        own = {"security.protocol": protocol}
+        own: dict[str, str] = {"security.protocol": protocol}
         if "SSL" in protocol:
             own["ssl.ca.location"] = str(self.authority.file)
         if shown:
@@ -103,7 +119,9 @@ class Secured:
 
 
 def for_java(given: dict[str, str]) -> dict[str, str]:
-    own = {name: given[name] for name in ("security.protocol", "sasl.mechanism") if name in given}
+    own: dict[str, str] = {
+        name: given[name] for name in ("security.protocol", "sasl.mechanism") if name in given
+    }
     for store, name in [("truststore", "ssl.ca.location"), ("keystore", "ssl.key.location")]:
         if name in given:
             own |= {f"ssl.{store}.type": "PEM", f"ssl.{store}.location": given[name]}
@@ -182,7 +200,10 @@ def test_a_client_from_before_sasl_authenticate_sends_bare_tokens(processes: Pro
 def test_kafkas_tools_manage_users_acls_and_quotas_and_a_quota_holds(processes: Processes) -> None:
     alone = Secured(processes, 1)
     settings = for_java(alone.client_settings("SASL_SSL", "SCRAM-SHA-512", "admin"))
-    escaped = {name: value.encode("ascii", "backslashreplace").decode().replace("\\x", "\\u00") for name, value in settings.items()}
+    escaped = {
+        name: value.encode("ascii", "backslashreplace").decode().replace("\\x", "\\u00")
+        for name, value in settings.items()
+    }
     file = write_properties(processes.folder / "admin.properties", escaped)
 
     def tool(name: str, line: str) -> str:
@@ -198,8 +219,15 @@ def test_kafkas_tools_manage_users_acls_and_quotas_and_a_quota_holds(processes: 
     tool("Acl", "--add --allow-principal User:ann --producer --topic t --resource-pattern-type prefixed")
     assert "operation=WRITE" in tool("Acl", "--list --topic t1 --resource-pattern-type match")
 
-    own = {**alone.client_settings("SASL_SSL", "PLAIN", "ann"), "sasl.password": "secret", "batch.size": 50_000}
-    producer, started = Producer({**own, "bootstrap.servers": alone.nodes[0].address("SASL_SSL")}), time.monotonic()
+    own = {
+        **alone.client_settings("SASL_SSL", "PLAIN", "ann"),
+        "sasl.password": "secret",
+        "batch.size": 50_000,
+    }
+    producer, started = (
+        Producer({**own, "bootstrap.servers": alone.nodes[0].address("SASL_SSL")}),
+        time.monotonic(),
+    )
     for _ in range(400):
         producer.produce("t1", bytes(1000))
     assert producer.flush(PATIENCE_S) == 0

@@ -5,8 +5,8 @@ import pty
 import select
 import subprocess
 
-from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka import Producer
+from confluent_kafka.schema_registry.avro import AvroSerializer
 
 from examples.scratch import Node
 from jobs import write
@@ -46,7 +46,8 @@ def test_the_shell_proposes_a_table_and_outlasts_a_stopped_query_and_a_fault(nod
 
 
 def test_a_table_is_proposed_from_a_registered_avro_schema(node: Node) -> None:
-    fields = """[{"name": "id", "type": "long"}, {"name": "tags", "type": {"type": "array", "items": "string"}},
+    fields = """[{"name": "id", "type": "long"},
+        {"name": "tags", "type": {"type": "array", "items": "string"}},
         {"name": "at", "type": ["null", {"type": "long", "logicalType": "timestamp-millis"}]}]"""
     serializer = AvroSerializer(registry(node), f'{{"type": "record", "name": "Order", "fields": {fields}}}')
     producer = Producer({"bootstrap.servers": node.brokers})

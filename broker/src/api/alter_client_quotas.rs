@@ -49,7 +49,8 @@ async fn alter(call: &Call, entry: &EntryData, validate_only: bool) -> Result<()
             let (key, known) = (&change.key[..change.key.floor_char_boundary(100)], Rate::ALL.map(Rate::key));
             invalid_request(format!("the quota {key:?} is not supported; there are {}", known.join(" and ")))
         })?;
-        if !change.remove && !(change.value >= 1.0 && change.value.fract() == 0.0) {
+        let is_rate = change.value >= 1.0 && change.value.fract() == 0.0;
+        if !(change.remove || is_rate) {
             return Err(invalid_request(format!("{} must be a whole number from 1", rate.key())));
         }
         if changes.insert(rate, (!change.remove).then_some(change.value)).is_some() {

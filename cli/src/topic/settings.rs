@@ -5,12 +5,13 @@ use logmill_protocol::messages::describe_configs_request::DescribeConfigsResourc
 use logmill_protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
 use logmill_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use logmill_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
-use logmill_protocol::wire_text;
+use logmill_protocol::{ErrorCode, wire_text};
 
-use crate::kafka::{Client, check, only};
+use crate::kafka::{Client, check, code_of, only};
 use crate::output::{Table, row};
 
 const RESOURCE_TOPIC: i8 = 2;
+const MESSAGE_BYTES_DEFAULT: usize = 1 << 20;
 const SOURCE_TOPIC: i8 = 1;
 const SOURCE_DEFAULT: i8 = 5;
 const OPERATION_SET: i8 = 0;
@@ -31,7 +32,13 @@ pub(super) fn table(client: &mut Client, topic: &str) -> Result<Table> {
 }
 
 pub(super) fn message_bytes_max(client: &mut Client, topic: &str) -> Result<usize> {
-    let setting = describe(client, topic)?.into_iter().find(|each| each.name.as_str() == "max.message.bytes");
+    let is_denied = |cause: &anyhow::Error| code_of(cause) == Some(ErrorCode::TopicAuthorizationFailed);
+    let settings = match describe(client, topic) {
+        // The right to write does not include reading the settings.
+        Err(cause) if is_denied(&cause) => return Ok(MESSAGE_BYTES_DEFAULT),
+        described => described?,
+    };
+    let setting = settings.into_iter().find(|each| each.name.as_str() == "max.message.bytes");
     setting.and_then(|found| found.value?.parse().ok()).context("the broker gives no max.message.bytes")
 }
 

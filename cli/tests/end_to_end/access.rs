@@ -175,7 +175,9 @@ fn a_job_has_only_the_rights_of_its_owner() {
         [r#"read on topic \"secret"#, r#"write on topic \"out"#, r#"create on topic \"out"#, "j.dead-letter"];
     assert!(status == 403 && lacking.iter().all(|right| refusal.contains(right)), "{refusal}");
 
-    acl("create --allow-principal ann --allow-principal bob --operation all --topic out,j.dead-letter,j.late");
+    acl(
+        "create --allow-principal ann --allow-principal bob --operation all --topic out,j.dead-letter,j.late",
+    );
     acl("create --allow-principal ann --operation read --topic secret");
     let to_files = COPY.replace("'kafka', 'topic' = 'out'", "'filesystem', 'path' = 'out'");
     assert!(deploy("ann", &to_files).1.contains("cluster-action on the cluster"));
@@ -222,6 +224,9 @@ fn users_acls_and_quotas_are_managed_and_their_errors_say_what_to_do() {
     .text();
     assert_eq!(column(&root("acl list --topic sec").json(), "pattern_type"), json!(["prefixed"]));
     assert_eq!(column(&by(node, "ann", "topic list").json(), "topic"), json!(["secret"]));
+    by(node, "ann", "topic produce secret").refuses_input("{}\n", &["acl create"]);
+    root("acl create --allow-principal ann --operation write --topic secret").text();
+    by(node, "ann", "topic produce secret").fed("{}\n");
     root("acl delete").refuses(&["every ACL"]);
     root("acl delete --allow-principal ann").text();
     assert_eq!(root("acl list").json(), json!([]));

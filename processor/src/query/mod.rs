@@ -114,7 +114,8 @@ fn run(
         let (now, is_over) = (client.now(), engine.is_finished() || lines.is_full());
         if is_over || progress_due_ms <= now.steady_ms {
             // The first records are reported together with their rows.
-            progress_due_ms = if engine.core.counts.records_in == 0 { 0 } else { now.steady_ms + PROGRESS_INTERVAL_MS };
+            progress_due_ms =
+                if engine.core.counts.records_in == 0 { 0 } else { now.steady_ms + PROGRESS_INTERVAL_MS };
             // Operators keep track of what has changed until it is saved.
             engine.save(Counts::default(), lines)?;
             let backlog = engine.sources.iter().map(|source| source.partitions.backlog()).sum();
