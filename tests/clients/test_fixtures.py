@@ -59,6 +59,21 @@ def apart(node: Node) -> None:
     node.peer = node.peer.replace("127.0.0.1", "127.0.0.77")
 
 
+def pack(nodes: list[Node], name: str) -> None:
+    for each in nodes:
+        each.pause()
+    with tarfile.open(FIXTURES / f"{name}.tar.xz", "x:xz") as archive:
+        for each in nodes:
+            (each.folder / "journal/reserve").unlink(missing_ok=True)
+            for part in ["manifest", "journal", "logs"]:
+                archive.add(each.folder / part, f"{each.folder.name}/{part}")
+
+
+def unpack(fixture: Path, processes: Processes) -> None:
+    with tarfile.open(fixture) as archive:
+        archive.extractall(processes.folder, filter="data")
+
+
 @pytest.mark.skipif(
     "WRITE_FIXTURE" not in os.environ, reason="it adds a fixture when WRITE_FIXTURE names one"
 )
@@ -102,19 +117,12 @@ def test_write_a_fixture(processes: Processes) -> None:
     witness.leave_a_transaction_open("pending", "open")
     await_read(cluster, "old", HALF)
     await_read(cluster, "tally", HALF)
-    for each in cluster.nodes:
-        each.pause()
-    with tarfile.open(FIXTURES / f"{name}.tar.xz", "x:xz") as archive:
-        for each in cluster.nodes:
-            (each.folder / "journal/reserve").unlink(missing_ok=True)
-            for part in ["manifest", "journal", "logs"]:
-                archive.add(each.folder / part, f"{each.folder.name}/{part}")
+    pack(cluster.nodes, name)
 
 
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("manifest-*.tar.xz")), ids=lambda path: path.name)
 def test_a_fixture_opens_and_carries_on(processes: Processes, fixture: Path) -> None:
-    with tarfile.open(fixture) as archive:
-        archive.extractall(processes.folder, filter="data")
+    unpack(fixture, processes)
     size = len(list(processes.folder.glob("data-*")))
     cluster = Cluster(processes, size, SETTINGS)
     if size == 1:
