@@ -74,6 +74,8 @@ impl Replica {
                 (self.copying.behind, envelope.said) = (Some(commit), ONLY_THE_LEADER);
             }
             Said::TakeOver if self.is_hollow() => return,
+            // Nor may an election make it commit entries, which would be applied in the midst of the copy.
+            Said::Ask { ref mut commit, .. } if self.is_hollow() => *commit = (0, 0),
             _ if is_flooded => return,
             _ => {}
         }
