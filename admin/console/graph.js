@@ -5,11 +5,29 @@ import { bytes, count } from "./format.js";
 
 /** @typedef {{operator: string, inputs: string[], columns: string[], details: string[]}} Step */
 
-const BOX = { width: 172, height: 72 };
+const BOX = { width: 188, height: 72 };
 const GAP = { x: 32, y: 16 };
-const LINE_CHARS = 24;
+const LINE_CHARS = 25;
 
 const clip = (/** @type {string} */ text) => (text.length > LINE_CHARS ? `${text.slice(0, LINE_CHARS - 1)}…` : text);
+
+/**
+ * Calculations that only feed each other are shown as the last of them.
+ * @param {Step[]} steps
+ */
+function fold(steps) {
+  /** @type {Step[]} */
+  const plan = [];
+  const isCalc = (/** @type {Step} */ step) => step.operator.startsWith("calc:");
+  const hasOneReader = (/** @type {Step} */ step) => steps.filter((it) => it.inputs.includes(step.operator)).length === 1;
+  for (const step of steps) {
+    const before = plan.find((it) => it.operator === step.inputs[0]);
+    if (before && isCalc(step) && isCalc(before) && hasOneReader(before)) {
+      Object.assign(before, { ...step, inputs: before.inputs, details: [...before.details, ...step.details] });
+    } else plan.push({ ...step });
+  }
+  return plan;
+}
 
 /**
  * An operator stands one column after the furthest of its inputs, which the plan lists before it.
@@ -55,10 +73,11 @@ function box({ operator, details, columns }, job, { x, y }) {
 }
 
 /**
- * @param {Step[]} plan
+ * @param {Step[]} steps
  * @param {import("./jobs.js").Job} job
  */
-export function graph(plan, job) {
+export function graph(steps, job) {
+  const plan = fold(steps);
   if (plan.length === 0) return h("p", { class: "empty" }, "The job cannot be planned.");
   const { corner, width, height } = layOut(plan);
   const edges = plan.flatMap(({ operator, inputs }) =>
