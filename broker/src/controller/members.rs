@@ -14,10 +14,13 @@ fn invalid(message: impl Into<String>) -> Refusal {
 }
 
 impl Controller {
+    /// Nodes tell each other this text, and the one that hears it stops.
+    pub const HAS_LEFT: &str = "this data folder has left the cluster; to join again, use an empty one";
+
     pub fn check_registration(&self, member: &Member) -> Result<(), Refusal> {
         let cluster = self.catalog.cluster();
         if cluster.standing(member.id) == Some(Standing::Retired) {
-            return Err(invalid("this data folder has left the cluster; to join again, use an empty one"));
+            return Err(invalid(Self::HAS_LEFT));
         }
         if cluster.present().filter(|other| other.node_id != member.node_id).count() >= NODES_MAX {
             return Err(invalid(format!("a cluster has at most {NODES_MAX} nodes")));

@@ -5,6 +5,7 @@ use logmill_protocol::ids::PartitionId;
 use super::{Failure, Shard, Stage, context};
 use crate::catalog::Leader;
 use crate::cluster::MemberId;
+use crate::controller::Controller;
 use crate::peer::{Beat, Event, Message};
 use crate::replication::{GroupId, Replica};
 
@@ -24,7 +25,10 @@ impl Shard {
                 Event::Refused(reason) if !self.is_recovered() => return Err(reason),
                 Event::Refused(reason) => {
                     tracing::warn!("another node has refused this one: {reason}");
-                    self.stage = if self.is_leaving() { Stage::Stopping } else { self.stage };
+                    // It may have been cut off all the while, so its own catalog need not say so.
+                    if self.is_leaving() || reason == Controller::HAS_LEFT {
+                        self.stage = Stage::Stopping;
+                    }
                 }
                 Event::Changed(member, before) => self.notice_peer(member, before),
                 Event::Lost(member) => self.lose_peer(member),
