@@ -1,4 +1,7 @@
 //! What the edges share: who this node is, the catalog, and the way to the shard.
+//!
+//! Other modules add to [`Node`]: `errand` the way to other nodes, `coordinator` the way to the coordinators, and
+//! `security` the check of rights.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -10,25 +13,22 @@ use rand::rngs::SmallRng;
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
-use crate::catalog::{Catalog, Topic};
+use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::cluster::MemberId;
-use crate::controller::{self, Applied, Layout, Refusal};
-use crate::coordinator::machine::{Claim, Reply};
-use crate::coordinator::{self, Coordinator, group, transaction};
-use crate::errand::{self, Numbered, PATIENCE_MS};
+use crate::controller::{self, Applied, Refusal};
+use crate::coordinator::machine::Reply;
+use crate::errand::{self, PATIENCE_MS};
 use crate::metrics::Meters;
 use crate::net::Listener;
 use crate::security::Tls;
 use crate::security::password::Passwords;
 use crate::security::quota::Accounts;
-use crate::settings::{Overrides, Settings};
-use crate::shard::{Command, Coordination, IN_DOUBT, Shard, Wait};
+use crate::settings::Settings;
+use crate::shard::{Command, IN_DOUBT, Shard, Wait};
 
 /// The answer to a request that the shard dropped because the node is stopping.
 pub(crate) const STOPPING: ErrorCode = ErrorCode::NotLeaderOrFollower;
-/// Short, or a coordinator would load a day of spent markers. It loads nothing that is being compacted.
-const INTERNAL_DELETE_RETENTION_MS: u64 = 60_000;
 
 pub(crate) struct Node {
     pub id: NodeId,
@@ -157,16 +157,6 @@ impl Node {
         }
     }
 
-    /// Has the coordinator of `key` do it, wherever that is.
-    pub async fn at_coordinator<E: Numbered + Clone>(
-        self: &Arc<Self>,
-        kind: Coordinator,
-        key: &str,
-        errand: E,
-    ) -> Result<E::Answer, ErrorCode> {
-        self.at_leader(self.coordinator_partition(kind, key).await?, errand).await
-    }
-
     pub async fn next_producer_id(self: &Arc<Self>) -> Result<ProducerId, ErrorCode> {
         let mut block = self.producer_ids.lock().await;
         loop {
@@ -178,121 +168,5 @@ impl Node {
                 _ => return Err(ErrorCode::CoordinatorLoadInProgress),
             }
         }
-    }
-
-    /// Creates the coordinator's topic on first use.
-    pub async fn coordinator_topic(self: &Arc<Self>, kind: Coordinator) -> Result<Arc<Topic>, ErrorCode> {
-        if self.catalog.topic(kind.topic_name()).is_none() {
-            let settings = &self.settings;
-            let (partitions, segment_bytes, factor) = match kind {
-                Coordinator::Group => (
-                    settings.offsets_topic_num_partitions,
-                    settings.offsets_topic_segment_bytes,
-                    "offsets.topic.replication.factor",
-                ),
-                Coordinator::Transaction => (
-                    settings.transaction_state_log_num_partitions,
-                    settings.transaction_state_log_segment_bytes,
-                    "transaction.state.log.replication.factor",
-                ),
-            };
-            let layout = Layout::Counted { partitions, replicas: settings.replicas(factor) };
-            let overrides = Overrides::from([
-                ("cleanup.policy".to_owned(), "compact".to_owned()),
-                ("compression.type".to_owned(), "producer".to_owned()),
-                ("delete.retention.ms".to_owned(), INTERNAL_DELETE_RETENTION_MS.to_string()),
-                ("segment.bytes".to_owned(), segment_bytes.to_string()),
-            ]);
-            // Losing a race to create it is as good as winning.
-            drop(controller::create_topic(self, kind.topic_name(), layout, overrides).await);
-        }
-        self.catalog.topic(kind.topic_name()).ok_or(ErrorCode::CoordinatorNotAvailable)
-    }
-
-    pub async fn coordinator_partition(
-        self: &Arc<Self>,
-        kind: Coordinator,
-        key: &str,
-    ) -> Result<PartitionId, ErrorCode> {
-        Ok(coordinator::partition_for(&*self.coordinator_topic(kind).await?, key))
-    }
-
-    pub async fn ask_group<T>(
-        self: &Arc<Self>,
-        group_id: &str,
-        request: impl FnOnce(Reply<T>) -> group::Request,
-    ) -> Result<T, ErrorCode> {
-        let partition = self.coordinator_partition(Coordinator::Group, group_id).await?;
-        self.ask(partition, |reply| Coordination::Group(request(reply))).await
-    }
-
-    /// The request reaches the group only if the claim's coordinator admits it.
-    pub async fn ask_group_in_transaction<T>(
-        self: &Arc<Self>,
-        group_id: &str,
-        claim: Claim,
-        request: impl FnOnce(Reply<T>) -> group::Request,
-    ) -> Result<T, ErrorCode> {
-        let partition = self.coordinator_partition(Coordinator::Group, group_id).await?;
-        let (refused, refusal) = oneshot::channel();
-        let gated = |reply| Coordination::GroupInTransaction { request: request(reply), claim, refused };
-        match self.ask(partition, gated).await {
-            Err(dropped) => Err(refusal.await.unwrap_or(dropped)),
-            answer => answer,
-        }
-    }
-
-    pub async fn ask_all_groups<T>(
-        &self,
-        request: impl Fn(Reply<T>) -> group::Request,
-    ) -> Result<Vec<T>, ErrorCode> {
-        self.ask_all(Coordinator::Group, move |reply| Coordination::Group(request(reply))).await
-    }
-
-    pub async fn ask_transaction<T>(
-        self: &Arc<Self>,
-        transactional_id: &str,
-        request: impl FnOnce(Reply<T>) -> transaction::Request,
-    ) -> Result<T, ErrorCode> {
-        let partition = self.coordinator_partition(Coordinator::Transaction, transactional_id).await?;
-        self.ask(partition, |reply| Coordination::Transaction(request(reply))).await
-    }
-
-    pub async fn ask_all_transactions<T>(
-        &self,
-        request: impl Fn(Reply<T>) -> transaction::Request,
-    ) -> Result<Vec<T>, ErrorCode> {
-        self.ask_all(Coordinator::Transaction, move |reply| Coordination::Transaction(request(reply))).await
-    }
-
-    pub async fn ask<T>(
-        &self,
-        partition: PartitionId,
-        request: impl FnOnce(Reply<T>) -> Coordination,
-    ) -> Result<T, ErrorCode> {
-        let answer = self.send(|reply| Command::Coordinate(partition, request(reply)));
-        let elsewhere = || self.catalog.leader(partition).is_some_and(|leader| leader.member != self.member);
-        answer.await.map_err(|_| {
-            if elsewhere() { ErrorCode::NotCoordinator } else { ErrorCode::CoordinatorNotAvailable }
-        })
-    }
-
-    /// Those that are on this node. Clients ask every node.
-    async fn ask_all<T>(
-        &self,
-        kind: Coordinator,
-        request: impl Fn(Reply<T>) -> Coordination,
-    ) -> Result<Vec<T>, ErrorCode> {
-        let Some(topic) = self.catalog.topic(kind.topic_name()) else { return Ok(Vec::new()) };
-        let asked: Vec<_> = (0..topic.partitions)
-            .map(|index| PartitionId { topic: topic.id, index })
-            .filter(|id| self.catalog.leader(*id).is_some_and(|leader| leader.member == self.member))
-            .map(|id| self.send(|reply| Command::Coordinate(id, request(reply))))
-            .collect();
-        let mut answers = Vec::new();
-        for answer in asked {
-            answers.push(answer.await.map_err(|_| ErrorCode::CoordinatorNotAvailable)?);
-        }
-        Ok(answers)
     }
 }

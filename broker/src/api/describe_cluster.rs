@@ -6,7 +6,7 @@ use logmill_protocol::messages::describe_cluster_response::DescribeClusterBroker
 use logmill_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{brokers, controller};
+use super::topology::{brokers, controller};
 use super::{Api, Call};
 
 const BROKERS: i8 = 1;

@@ -12,7 +12,7 @@ use logmill_protocol::messages::{
 };
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::Whereabouts;
+use super::topology::Whereabouts;
 use super::{Api, Call};
 use crate::catalog::Topic;
 use crate::controller::rules;

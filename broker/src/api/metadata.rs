@@ -15,7 +15,7 @@ use logmill_protocol::messages::metadata_response::{
 use logmill_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::admin::{STILL_LISTED_MS, Whereabouts, brokers, controller};
+use super::topology::{STILL_LISTED_MS, Whereabouts, brokers, controller};
 use super::{Api, Call, SYNC_WAIT_MS};
 use crate::catalog::{Catalog, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
 use crate::controller::{Layout, create_topic, rules};

@@ -60,6 +60,7 @@ mod sasl_authenticate;
 mod sasl_handshake;
 mod session;
 mod sync_group;
+mod topology;
 mod txn_offset_commit;
 mod write_txn_markers;
 

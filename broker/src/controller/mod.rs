@@ -5,6 +5,7 @@
 //! changes nothing. Topics and documents live in the [`Catalog`], where every thread can read them.
 
 mod create;
+mod documents;
 mod members;
 mod refusal;
 pub(crate) mod rules;
@@ -16,7 +17,6 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::ids::{PartitionId, TopicId};
 use serde::{Deserialize, Serialize};
@@ -30,11 +30,6 @@ pub(crate) use rules::TOPIC_PARTITIONS_MAX;
 pub(crate) use stored::Command;
 
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
-
-const DOCUMENT_KEY_BYTES_MAX: usize = 1 << 10;
-const DOCUMENT_BYTES_MAX: usize = 4 << 20;
-/// Keys and values together. Every checkpoint rewrites them.
-const ALL_DOCUMENTS_BYTES_MAX: usize = 64 << 20;
 
 /// The answer to whoever proposed a command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,32 +201,6 @@ impl Controller {
 
     fn revise(&self, topic: &Topic, overrides: Overrides, added: &[Holders]) -> Arc<Topic> {
         self.put_topic(&topic.name, topic.id, overrides, topic.replicas, placed(added))
-    }
-
-    fn remove_document(&mut self, key: &str) {
-        self.document_bytes -= self.bytes_under(key);
-        self.catalog.remove_document(key);
-    }
-
-    fn bytes_under(&self, key: &str) -> usize {
-        self.catalog.document(key).map_or(0, |value| key.len() + value.len())
-    }
-
-    fn put_document(&mut self, key: String, value: Bytes) -> Result<(), Refusal> {
-        let total = self.document_bytes - self.bytes_under(&key) + key.len() + value.len();
-        for (what, bytes, limit) in [
-            ("a document's key", key.len(), DOCUMENT_KEY_BYTES_MAX),
-            ("a document", value.len(), DOCUMENT_BYTES_MAX),
-            ("all documents together", total, ALL_DOCUMENTS_BYTES_MAX),
-        ] {
-            if bytes > limit {
-                let fault = format!("{what} may take {limit} bytes, not {bytes}");
-                return Err(Refusal::new(ErrorCode::PolicyViolation, fault));
-            }
-        }
-        self.document_bytes = total;
-        self.catalog.put_document(key, value);
-        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use logmill_protocol::ids::{LeaderEpoch, NodeId};
 use uuid::Uuid;
 
+use super::documents::{ALL_DOCUMENTS_BYTES_MAX, DOCUMENT_BYTES_MAX, DOCUMENT_KEY_BYTES_MAX};
 use super::rules::{CLUSTER_PARTITIONS_MAX, SCOPES_MAX};
 use super::*;
 use crate::catalog::{Leader, OFFSETS_TOPIC};

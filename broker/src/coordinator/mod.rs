@@ -2,6 +2,7 @@
 
 pub(crate) mod group;
 pub(crate) mod machine;
+mod route;
 pub(crate) mod transaction;
 
 use logmill_protocol::ids::PartitionId;

@@ -6,13 +6,14 @@
 mod cluster;
 mod coordinators;
 mod partitions;
+mod service;
 mod survey;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub(crate) use cluster::{Control, Prefer, Service, Services};
+pub(crate) use cluster::{Control, Prefer};
 pub(crate) use coordinators::{
     AbortTransaction, CommitOffsets, DeleteGroup, EndTransaction, FetchOffsets, FindProducer, InitProducer,
 };
@@ -21,6 +22,7 @@ use logmill_protocol::ids::{LeaderEpoch, PartitionId};
 pub(crate) use partitions::{Append, Bounds, Read, Seek, Trim, Watch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use service::{Service, Services};
 pub use survey::{Extent, GroupView};
 pub(crate) use survey::{Extents, Groups, OffsetView};
 
