@@ -1,6 +1,7 @@
 //! AlterConfigs, versions 0 to 2: replaces all of a resource's overrides.
 //!
-//! Departure: of a node's settings only the defaults for topics can be altered, and unknown names are refused.
+//! Departure: of a node's settings only the defaults for topics and the rates of moves can be altered, and
+//! unknown names are refused.
 
 use std::ops::RangeInclusive;
 

@@ -45,8 +45,7 @@ async fn grow(call: &Call, asked: &CreatePartitionsTopic, validate_only: bool) -
                 format!("{added} partitions are added, but {} are assigned replicas", assignments.len());
             return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, fault));
         }
-        let count =
-            topic.partition(0).and_then(|id| node.catalog.place(id, |place| place.placement.replicas.len()));
+        let count = node.catalog.replica_count(&topic);
         assigned = Some(all_holders(node, assignments.iter().map(|each| &each.broker_ids), count)?);
     }
     if !validate_only {

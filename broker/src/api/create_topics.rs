@@ -1,7 +1,7 @@
 //! CreateTopics, versions 2 to 7. The answer waits until the topics can be written to.
 //!
 //! Departures: the internal topics are the broker's to create, and partitions are limited for each topic
-//! and for the node, where Kafka limits them for each request.
+//! and for the cluster, where Kafka limits them for each request.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;

@@ -30,10 +30,7 @@ impl Client {
             Refusal::new(code, format!("no backup can begin ({code}); `logmill cluster health` shows why"))
         };
         loop {
-            let (ticket, held) = (
-                node.random_uuid().as_u64_pair().0,
-                Vec::from_iter(node.catalog.cluster().up.keys().copied()),
-            );
+            let (ticket, held) = (node.random_uuid().as_u64_pair().0, node.catalog.cluster().members_up());
             let cut = block_on(async {
                 everywhere(node, &held, Hold::Commits(ticket)).await?;
                 take(node, &held).await
@@ -53,7 +50,7 @@ impl Client {
 
     /// For two minutes from now, on the nodes that are up.
     pub fn hold_compaction(&self) {
-        let up = Vec::from_iter(self.node.catalog.cluster().up.keys().copied());
+        let up = self.node.catalog.cluster().members_up();
         let _ = block_on(everywhere(&self.node, &up, Hold::Compaction));
     }
 

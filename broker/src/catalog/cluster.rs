@@ -51,6 +51,10 @@ impl Cluster {
         self.up.contains_key(&id)
     }
 
+    pub fn members_up(&self) -> Vec<MemberId> {
+        self.up.keys().copied().collect()
+    }
+
     pub fn is_fit(&self, id: MemberId) -> bool {
         self.up.get(&id) == Some(&true)
     }

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, RwLock};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Bytes;
 pub(crate) use cluster::Cluster;
 use logmill_protocol::ids::{NodeId, PartitionId, TopicId};
@@ -87,7 +88,7 @@ pub(crate) struct Catalog {
     applied: AtomicU64,
     changes: AtomicU64,
     partition_count: AtomicUsize,
-    /// None is empty.
+    /// A scope without overrides has no entry.
     overrides: Map<Scope, Overrides>,
     documents: RwLock<BTreeMap<String, Bytes>>,
     access: RwLock<Access>,
@@ -110,9 +111,7 @@ impl Catalog {
 
     /// As Kafka spells it: 22 characters of URL-safe base 64.
     pub fn cluster_id(&self) -> String {
-        const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-        let bits = self.cluster_uuid().as_u128();
-        (0..22).map(|digit| DIGITS[(bits << (6 * digit) >> 122) as usize] as char).collect()
+        BASE64_URL_SAFE_NO_PAD.encode(self.cluster_uuid().as_bytes())
     }
 
     pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {

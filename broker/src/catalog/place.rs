@@ -53,6 +53,11 @@ impl Catalog {
         places.map_or(Vec::new(), |places| places.iter().take(topic.partitions as usize).cloned().collect())
     }
 
+    /// Those of its first partition, which a new partition gets too. `None` if the topic has been deleted.
+    pub fn replica_count(&self, topic: &Topic) -> Option<usize> {
+        self.place(topic.partition(0)?, |place| place.placement.replicas.len())
+    }
+
     /// In no particular order, so it is for counting. `look` must not use the catalog.
     pub fn each_partition(&self, mut look: impl FnMut(PartitionId, &Place)) {
         for topic in &self.places {

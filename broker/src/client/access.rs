@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Client, block_on};
 use crate::controller::Refusal;
-use crate::security::{Denied, Operation, Resource, Tls, User, password};
+use crate::security::{Denied, Operation, Resource, Tls, User, password, scram};
 use crate::{Listener, api};
 
 impl Client {
@@ -21,7 +21,7 @@ impl Client {
     pub async fn log_in(&self, name: &str, password: &[u8], host: IpAddr) -> Option<User> {
         let is_right = password::verify(&self.node, name, password).await;
         if !is_right {
-            self.note_failed_login(host, "the user's name or password is wrong");
+            self.note_failed_login(host, scram::WRONG);
         }
         is_right.then(|| User::new(Some(name), host))
     }

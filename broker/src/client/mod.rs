@@ -12,7 +12,6 @@ mod survey;
 
 use std::sync::Arc;
 
-use crate::threads::block_on;
 use bytes::Bytes;
 pub use interrupt::Interrupt;
 use logmill_protocol::frame::{self, LENGTH_BYTES};
@@ -29,6 +28,7 @@ use crate::coordinator::Coordinator;
 use crate::node::Node;
 use crate::partition::Bounds;
 use crate::shard::FetchFrom;
+use crate::threads::block_on;
 use crate::{Overrides, api, errand};
 
 /// What a fetch found in one partition.

@@ -1,6 +1,6 @@
 //! Looks over many partitions and groups at once. It waits for no election, and leaves out what no node answers for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use logmill_protocol::ids::PartitionId;
 
@@ -48,13 +48,11 @@ impl Client {
 
     /// By name.
     pub fn groups(&self, reach: Reach) -> Vec<GroupView> {
-        let (members, only) = match reach {
-            Reach::ThisNode => (vec![self.node.member], None),
-            Reach::Cluster => (self.node.catalog.cluster().up.keys().copied().collect(), None),
-            Reach::Named(name) => {
-                (self.node.catalog.cluster().up.keys().copied().collect(), Some(name.to_owned()))
-            }
+        let members = match reach {
+            Reach::ThisNode => vec![self.node.member],
+            Reach::Cluster | Reach::Named(_) => self.node.catalog.cluster().members_up(),
         };
+        let only = if let Reach::Named(name) = reach { Some(name.to_owned()) } else { None };
         let answers =
             Vec::from_iter(members.into_iter().map(|to| self.node.errand(to, None, Groups(only.clone()))));
         let mut groups =
@@ -62,8 +60,7 @@ impl Client {
         groups.sort_by(|a, b| a.name.cmp(&b.name));
 
         let id = |each: &OffsetView| self.topic(&each.topic)?.partition(each.partition);
-        let read =
-            std::collections::BTreeSet::from_iter(groups.iter().flat_map(|it| &it.offsets).filter_map(id));
+        let read = BTreeSet::from_iter(groups.iter().flat_map(|it| &it.offsets).filter_map(id));
         let extents = self.extents(read);
         for each in groups.iter_mut().flat_map(|group| &mut group.offsets) {
             let end = id(each).and_then(|id| extents.get(&id)).map(|extent| extent.bounds.high_watermark);

@@ -94,21 +94,15 @@ pub(crate) async fn grow_topic(
     assigned: Option<Vec<Holders>>,
 ) -> Result<(), Refusal> {
     let partitions = assigned.unwrap_or_else(|| {
-        let replicas =
-            topic.partition(0).and_then(|id| node.catalog.place(id, |place| place.placement.replicas.len()));
-        Planner::new(&node.catalog).place(
-            Some(topic),
-            (total - topic.partitions) as usize,
-            replicas.unwrap_or(1),
-        )
+        let (count, replicas) = (total - topic.partitions, node.catalog.replica_count(topic).unwrap_or(1));
+        Planner::new(&node.catalog).place(Some(topic), count as usize, replicas)
     });
     node.control(Command::AddPartitions { id: topic.id, first: topic.partitions, partitions }).await?;
     with_leaders(node, topic.id).await.map(drop)
 }
 
 async fn with_leaders(node: &Node, id: TopicId) -> Result<Arc<Topic>, Refusal> {
-    let gone = || Refusal::new(ErrorCode::UnknownTopicOrPartition, "the topic has been deleted");
-    let topic = node.catalog.topic_by_id(id).ok_or_else(gone)?;
+    let topic = rules::not_deleted(&node.catalog, id)?;
     let awaited = topic.clone();
     node.until(LEADERS_WAIT_MS, move |catalog| catalog.leaders_awaited_until_ms(&awaited).is_none()).await?;
     Ok(topic)

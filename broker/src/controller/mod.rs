@@ -87,18 +87,18 @@ impl Controller {
                 changed(self.put_topic(&name, id, overrides, replicas, placed(&partitions)))
             }
             Command::DeleteTopic { id } => {
-                let topic = self.topic(id)?;
+                let topic = rules::not_deleted(&self.catalog, id)?;
                 rules::check_deletion(&topic)?;
                 self.catalog.remove_topic(&topic);
                 (Applied::Done, Some(Change::TopicDeleted(topic)))
             }
             Command::GrowTopic { id, partitions } => {
-                let topic = self.topic(id)?;
+                let topic = rules::not_deleted(&self.catalog, id)?;
                 rules::check_growth(&self.catalog, &topic, partitions)?;
                 changed(self.revise(&topic, topic.overrides.clone(), &unnamed(partitions - topic.partitions)))
             }
             Command::AddPartitions { id, first, partitions } => {
-                let topic = self.topic(id)?;
+                let topic = rules::not_deleted(&self.catalog, id)?;
                 rules::check_growth(&self.catalog, &topic, first + partitions.len() as i32)?;
                 if first != topic.partitions {
                     return Err(Refusal::new(ErrorCode::InvalidPartitions, "the topic has grown meanwhile"));
@@ -107,7 +107,7 @@ impl Controller {
                 changed(self.revise(&topic, topic.overrides.clone(), &partitions))
             }
             Command::ConfigureTopic { id, from_scratch, edits } => {
-                let topic = self.topic(id)?;
+                let topic = rules::not_deleted(&self.catalog, id)?;
                 let overrides = rules::check_edits(&topic, from_scratch, &edits)?;
                 changed(self.revise(&topic, overrides, &[]))
             }
@@ -176,11 +176,6 @@ impl Controller {
             Some(_) => Err(Refusal::new(ErrorCode::InvalidRequest, format!("the topic id {id} is taken"))),
             None => Ok(overrides),
         }
-    }
-
-    fn topic(&self, id: TopicId) -> Result<Arc<Topic>, Refusal> {
-        let gone = || Refusal::new(ErrorCode::UnknownTopicOrPartition, "the topic has been deleted");
-        self.catalog.topic_by_id(id).ok_or_else(gone)
     }
 
     /// `added` places the partitions after those that the topic has.

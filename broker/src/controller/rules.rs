@@ -7,18 +7,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logmill_protocol::ErrorCode;
+use logmill_protocol::ids::TopicId;
 
 use super::Refusal;
 use crate::catalog::{self, Catalog, Topic};
 use crate::settings::topic::{self, Edit};
 use crate::settings::{Overrides, Scope};
 
-pub(crate) const TOPIC_NAME_BYTES_MAX: usize = 249;
+const TOPIC_NAME_BYTES_MAX: usize = 249;
 pub(crate) const TOPIC_PARTITIONS_MAX: i32 = 20_000;
 /// Internal topics are created even beyond this, so that groups and transactions work in a full cluster.
-pub(crate) const CLUSTER_PARTITIONS_MAX: usize = 100_000;
+pub(super) const CLUSTER_PARTITIONS_MAX: usize = 100_000;
 /// Groups that have settings of their own. Every checkpoint rewrites them.
-pub(crate) const SCOPES_MAX: usize = 10_000;
+pub(super) const SCOPES_MAX: usize = 10_000;
 
 pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
     let is_legal = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
@@ -42,6 +43,12 @@ pub(crate) fn existing(catalog: &Catalog, name: &str) -> Result<Arc<Topic>, Refu
         let shown: String = name.chars().take(TOPIC_NAME_BYTES_MAX).collect();
         Refusal::new(ErrorCode::UnknownTopicOrPartition, format!("there is no topic '{shown}'"))
     })
+}
+
+/// A topic that was there a moment ago.
+pub(super) fn not_deleted(catalog: &Catalog, id: TopicId) -> Result<Arc<Topic>, Refusal> {
+    let gone = || Refusal::new(ErrorCode::UnknownTopicOrPartition, "the topic has been deleted");
+    catalog.topic_by_id(id).ok_or_else(gone)
 }
 
 pub(crate) fn check_new_name(catalog: &Catalog, name: &str) -> Result<(), Refusal> {

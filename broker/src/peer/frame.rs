@@ -11,9 +11,9 @@ use bytes::{Buf, Bytes};
 
 use super::Message;
 
-pub(crate) const LENGTH_BYTES: usize = 4;
+pub(super) const LENGTH_BYTES: usize = 4;
 /// Room for the largest request, and for the controller's snapshot.
-pub(crate) const FRAME_BYTES_MAX: usize = 1 << 30;
+pub(super) const FRAME_BYTES_MAX: usize = 1 << 30;
 const HEADER_BYTES: usize = LENGTH_BYTES + 4 + 8;
 /// Smaller payloads are copied into the frame.
 const LEND_BYTES_MIN: usize = 4 << 10;

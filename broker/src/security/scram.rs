@@ -14,7 +14,7 @@ use super::secret;
 pub const ITERATIONS: RangeInclusive<u32> = 4096..=16_384;
 pub(super) const SALT_BYTES: usize = 24;
 const MALFORMED: &str = "the SCRAM message is malformed";
-pub(super) const WRONG: &str = "the user's name or password is wrong";
+pub(crate) const WRONG: &str = "the user's name or password is wrong";
 
 /// Numbered as Kafka does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,7 @@ use std::fmt;
 use crate::security::PRINCIPAL_PREFIX;
 
 /// The longest value of any setting. It fits the 16-bit strings of old protocol versions.
-pub(crate) const VALUE_BYTES_MAX: usize = i16::MAX as usize;
+pub(super) const VALUE_BYTES_MAX: usize = i16::MAX as usize;
 
 /// How much of a refused name or value an error repeats.
 const QUOTED_CHARS_MAX: usize = 100;

@@ -1,7 +1,7 @@
 //! Settings that clients alter while the node runs, other than a topic's own.
 //!
-//! A node or the whole cluster can have new defaults for topics, and a group its own timeouts. The
-//! controller stores them, so they outlast a restart and beat what the node was started with.
+//! A node or the whole cluster can have new defaults for topics and rates for moves, and a group its own timeouts.
+//! The controller stores them, so they outlast a restart and beat what the node was started with.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -101,6 +101,9 @@ fn effective() -> Vec<Row> {
         row("min.cleanable.dirty.ratio", Ratio, 0.5,
             "The share of a partition that must be uncompacted for compaction to start.")
             .node("log.cleaner.min.cleanable.ratio"),
+        row("min.insync.replicas", int(1), 1,
+            "Writes are refused while fewer replicas are in sync. They always need a majority, and wait for no more.")
+            .same_on_node(),
     ]
 }
 
@@ -126,7 +129,6 @@ fn echoed() -> Vec<Row> {
         row("segment.index.bytes", int(4), 10 << 20, OWN_INDEX).node("log.index.size.max.bytes"),
         row("local.retention.bytes", long(-2), -2, NO_TIERS).node("log.local.retention.bytes"),
         row("local.retention.ms", long(-2), -2, NO_TIERS).node("log.local.retention.ms"),
-        row("min.insync.replicas", int(1), 1, "Writes are refused while fewer replicas are in sync. They always need a majority, and wait for no more.").same_on_node(),
         row("preallocate", Boolean, false, "No effect: segments grow as they are written.")
             .node("log.preallocate"),
         row("remote.copy.lag.bytes", long(-1), -1, NO_TIERS).node("log.remote.copy.lag.bytes"),
