@@ -135,11 +135,11 @@ impl Broker {
             Result::<Vec<_>, _>::from_iter(listeners.iter_mut().map(|each| net::bind(&mut each.listen)))?;
         let peer_listeners =
             peering.as_mut().map_or(Ok(Vec::new()), |peering| net::bind(&mut peering.listen))?;
-        let waits = peering.is_none();
+        let is_alone = peering.is_none();
 
         let (commands, inbox) = mpsc::unbounded_channel();
         let sockets = Sockets::new(commands.clone(), parts.tls.clone().filter(|_| settings.peer_tls));
-        let network = (!waits).then(|| Box::new(sockets.clone()) as Box<dyn Network>);
+        let network = (!is_alone).then(|| Box::new(sockets.clone()) as Box<dyn Network>);
         let (shard, node) = assemble(parts, commands.clone(), network)?;
         let runner = runner(commands, &node)?;
 
@@ -147,9 +147,9 @@ impl Broker {
         let runtime = driver::runtime()?;
         let edge = node.clone();
         let thread = std::thread::Builder::new().name("shard".to_owned()).spawn(move || {
-            peer_listeners
-                .into_iter()
-                .for_each(|listener| drop(runtime.spawn(sockets.clone().accept(listener))));
+            for listener in peer_listeners {
+                runtime.spawn(sockets.clone().accept(listener));
+            }
             let ready = || {
                 tokio::spawn(net::serve(listeners, edge.clone()));
                 announce.send_replace(Life::Serving);
@@ -165,7 +165,7 @@ impl Broker {
         })?;
 
         let broker = Self { node, life, thread: Some(thread) };
-        match waits.then(|| crate::threads::block_on(broker.ready())) {
+        match is_alone.then(|| crate::threads::block_on(broker.ready())) {
             Some(Err(Ending::Failed(cause))) => Err(StartError::Failed(cause)),
             _ => Ok(broker),
         }
@@ -215,6 +215,12 @@ impl Broker {
     fn join(&mut self) {
         drop(self.node.commands.send(Command::Stop));
         drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.join();
     }
 }
 
@@ -276,10 +282,4 @@ pub(crate) fn assemble(
         meters: Meters::new().expect("the names are valid"),
     };
     Ok((shard, Arc::new(node)))
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        self.join();
-    }
 }

@@ -65,9 +65,8 @@ impl Folder {
         chosen: impl Fn(&str, i32) -> bool,
         mut visit: impl FnMut(&Whereabouts, &Batch<'_>) -> bool,
     ) -> Vec<String> {
-        let name =
-            |id: PartitionId| self.names.get(&id.topic).cloned().unwrap_or_else(|| id.topic.to_string());
-        let mut logs = Vec::from_iter(self.inspection.logs().map(|(id, segments)| (name(id), id, segments)));
+        let mut logs =
+            Vec::from_iter(self.inspection.logs().map(|(id, segments)| (self.name(id), id, segments)));
         logs.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
         let (mut faults, mut goes_on) = (Vec::from_iter(self.journal.as_ref().err().cloned()), true);
         for (topic, id, segments) in logs.iter().filter(|(topic, id, _)| chosen(topic, id.index)) {
@@ -89,9 +88,19 @@ impl Folder {
                 }
             }
         }
+        self.scan_journal(chosen, visit);
+        faults
+    }
+
+    /// Visits the batches that lie past their partition's end at the last checkpoint.
+    fn scan_journal(
+        &self,
+        chosen: impl Fn(&str, i32) -> bool,
+        mut visit: impl FnMut(&Whereabouts, &Batch<'_>) -> bool,
+    ) {
         for (group, header, payload) in self.journal.iter().flat_map(Journaled::entries) {
             let GroupId::Partition(id) = group else { continue };
-            let (topic, end) = (name(id), self.states.get(&id).map(|state| state.end));
+            let (topic, end) = (self.name(id), self.states.get(&id).map(|state| state.end));
             let Some(bytes) = partition::stamped(header, payload).filter(|_| chosen(&topic, id.index)) else {
                 continue;
             };
@@ -102,6 +111,9 @@ impl Folder {
                 break;
             }
         }
-        faults
+    }
+
+    fn name(&self, id: PartitionId) -> String {
+        self.names.get(&id.topic).cloned().unwrap_or_else(|| id.topic.to_string())
     }
 }

@@ -95,11 +95,10 @@ impl FetchSession {
         for (wanted, outcome) in self.wanted.iter_mut().zip(outcomes) {
             let data = outcome.as_ref().ok();
             let bounds = data.map(|data| [data.log_start, data.last_stable, data.high_watermark]);
-            has_records.push(data.is_some_and(|data| !data.records.is_empty()));
-            if std::mem::replace(&mut wanted.reported, bounds) != bounds
-                || bounds.is_none()
-                || has_records.ends_with(&[true])
-            {
+            let gave_records = data.is_some_and(|data| !data.records.is_empty());
+            let has_moved = std::mem::replace(&mut wanted.reported, bounds) != bounds;
+            has_records.push(gave_records);
+            if gave_records || has_moved || outcome.is_err() {
                 news.push((wanted.key.clone(), outcome));
             }
         }

@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::batches;
 use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
-use logmill_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use logmill_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use logmill_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
-use logmill_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use logmill_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse, TopicName};
 use logmill_storage::SegmentMeta;
 
 use super::{Api, Call, believed_epoch};
@@ -41,14 +41,7 @@ impl Api for ListOffsetsRequest {
 
     async fn serve(mut self, call: &Call) -> ListOffsetsResponse {
         let (committed_only, version) = (self.isolation_level == READ_COMMITTED, call.version);
-        // A partition that is named twice is refused, once.
-        let (mut seen, mut repeated, mut asked) = (HashSet::new(), HashSet::new(), Vec::new());
-        for topic in &mut self.topics {
-            topic.partitions.retain(|each| {
-                let earlier = seen.replace((topic.name.clone(), each.partition_index));
-                earlier.map(|key| repeated.insert(key)).is_none()
-            });
-        }
+        let (repeated, mut asked) = (remove_repeats(&mut self.topics), Vec::new());
         for topic in &self.topics {
             let found = call.topic(Operation::Describe, &topic.name);
             asked.extend(topic.partitions.iter().map(|each| {
@@ -96,6 +89,21 @@ impl Api for ListOffsetsRequest {
         }
         response
     }
+}
+
+/// Keeps the first mention of each partition, and gives those that had more. They are refused, once.
+fn remove_repeats(topics: &mut [ListOffsetsTopic]) -> HashSet<(TopicName, i32)> {
+    let (mut seen, mut repeated) = (HashSet::new(), HashSet::new());
+    for ListOffsetsTopic { name, partitions, .. } in topics {
+        partitions.retain(|each| {
+            let is_first = seen.insert((name.clone(), each.partition_index));
+            if !is_first {
+                repeated.insert((name.clone(), each.partition_index));
+            }
+            is_first
+        });
+    }
+    repeated
 }
 
 /// The lowest of the negative timestamps that this version gives a meaning.

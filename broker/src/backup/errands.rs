@@ -154,13 +154,8 @@ impl Errand for Import {
     type Answer = ();
 
     async fn run(self, node: Arc<Node>) -> Result<(), ErrorCode> {
-        Append(self.0, Writer::default())
-            .run(node)
-            .await?
-            .into_iter()
-            .flatten()
-            .next()
-            .map_or(Ok(()), |code| Err(code.0))
+        let refusals = Append(self.0, Writer::default()).run(node).await?;
+        refusals.into_iter().flatten().next().map_or(Ok(()), |code| Err(code.0))
     }
 }
 

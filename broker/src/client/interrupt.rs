@@ -10,16 +10,22 @@ use crate::threads;
 
 /// Once raised it stays raised, and ends every later wait too.
 #[derive(Clone, Debug, Default)]
-pub struct Interrupt(Arc<(AtomicBool, Notify)>);
+pub struct Interrupt(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    is_raised: AtomicBool,
+    waiters: Notify,
+}
 
 impl Interrupt {
     pub fn raise(&self) {
-        self.0.0.store(true, Ordering::SeqCst);
-        self.0.1.notify_waiters();
+        self.0.is_raised.store(true, Ordering::SeqCst);
+        self.0.waiters.notify_waiters();
     }
 
     pub fn is_raised(&self) -> bool {
-        self.0.0.load(Ordering::SeqCst)
+        self.0.is_raised.load(Ordering::SeqCst)
     }
 
     pub fn sleep(&self, duration: Duration) {
@@ -37,7 +43,7 @@ impl Interrupt {
     }
 
     async fn raised(&self) {
-        let raised = self.0.1.notified();
+        let raised = self.0.waiters.notified();
         if !self.is_raised() {
             raised.await;
         }

@@ -103,7 +103,13 @@ errands! {
 
 fn answer<E: Errand>(node: &Arc<Node>, body: &[u8]) -> Pin<Box<dyn Future<Output = Bytes> + Send>> {
     let running = postcard::from_bytes::<E>(body).map(|errand| errand.run(node.clone()));
-    Box::pin(async { encoded(async { running.map_err(|_| ErrorCode::InvalidRequest)?.await }.await) })
+    Box::pin(async move {
+        let outcome = match running {
+            Ok(running) => running.await,
+            Err(_) => Err(ErrorCode::InvalidRequest),
+        };
+        encoded(outcome)
+    })
 }
 
 fn encoded<T: Serialize>(answer: Result<T, ErrorCode>) -> Bytes {

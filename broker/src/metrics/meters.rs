@@ -20,10 +20,13 @@ pub struct Seldom(Mutex<Option<Instant>>);
 
 impl Seldom {
     pub fn is_due(&self) -> bool {
-        let (mut last, now) =
-            (self.0.lock().expect("no thread panics while it reads a clock"), Instant::now());
-        last.take_if(|last| now - *last >= Duration::from_secs(1));
-        last.is_none().then(|| *last = Some(now)).is_some()
+        let mut last = self.0.lock().expect("no thread panics while it reads a clock");
+        let now = Instant::now();
+        let is_due = last.is_none_or(|last| now - last >= Duration::from_secs(1));
+        if is_due {
+            *last = Some(now);
+        }
+        is_due
     }
 }
 

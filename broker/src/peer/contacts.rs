@@ -79,11 +79,10 @@ impl Contacts {
     }
 
     pub fn note_end(&mut self, dialed: Option<&str>, was_peer: bool, now_ms: u64) {
-        let Some((address, contact)) = dialed.and_then(|at| Some((at, self.by_address.get_mut(at)?))) else {
-            return;
-        };
-        contact.pause_ms =
-            if was_peer { 0 } else { 2 * contact.pause_ms }.clamp(*RETRY_MS.start(), *RETRY_MS.end());
+        let Some(address) = dialed else { return };
+        let Some(contact) = self.by_address.get_mut(address) else { return };
+        let pause_ms = if was_peer { 0 } else { 2 * contact.pause_ms };
+        contact.pause_ms = pause_ms.clamp(*RETRY_MS.start(), *RETRY_MS.end());
         (contact.is_dialed, contact.due_ms) = (false, now_ms + contact.pause_ms);
         if !contact.is_seed && !contact.is_members {
             self.by_address.remove(address);

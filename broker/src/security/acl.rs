@@ -189,13 +189,18 @@ impl Acls {
         holders.entry(acl.user_name().to_owned()).or_default().push(acl);
     }
 
-    pub fn remove(&mut self, acl: &Acl) -> Option<()> {
-        let names = self.0.get_mut(&(acl.kind, acl.pattern))?;
-        let holders = names.get_mut(&acl.name)?;
-        let own = holders.get_mut(acl.user_name())?;
+    /// Leaves no empty entry, since a name that has one counts as guarded.
+    pub fn remove(&mut self, acl: &Acl) {
+        let Some(names) = self.0.get_mut(&(acl.kind, acl.pattern)) else { return };
+        let Some(holders) = names.get_mut(&acl.name) else { return };
+        let Some(own) = holders.get_mut(acl.user_name()) else { return };
         own.retain(|each| each != acl);
-        own.is_empty().then(|| holders.remove(acl.user_name()));
-        holders.is_empty().then(|| drop(names.remove(&acl.name)))
+        if own.is_empty() {
+            holders.remove(acl.user_name());
+        }
+        if holders.is_empty() {
+            names.remove(&acl.name);
+        }
     }
 
     /// Those of one resource pattern come together.

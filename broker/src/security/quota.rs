@@ -66,8 +66,15 @@ pub(crate) struct Allowance {
 #[derive(Default)]
 pub(crate) struct Accounts {
     hasher: foldhash::quality::RandomState,
-    /// For each account, when all that it has used is paid for; and when those that owe nothing were last dropped.
-    paid_ms: Mutex<(foldhash::HashMap<u64, f64>, u64)>,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// For each account, when all that it has used is paid for.
+    paid_ms: foldhash::HashMap<u64, f64>,
+    /// When those that owe nothing were last dropped.
+    swept_ms: u64,
 }
 
 impl Accounts {
@@ -98,8 +105,8 @@ impl Accounts {
 
     /// Gives the milliseconds for which the client is now to wait.
     pub fn charge(&self, allowance: Allowance, bytes: usize, now_ms: u64) -> u64 {
-        let (paid_ms, swept_ms) =
-            &mut *self.paid_ms.lock().expect("no thread panics while it holds the accounts");
+        let Ledger { paid_ms, swept_ms } =
+            &mut *self.ledger.lock().expect("no thread panics while it holds the accounts");
         let earliest_ms = now_ms as f64 - BURST_MS;
         if *swept_ms + SWEEP_INTERVAL_MS <= now_ms {
             paid_ms.retain(|_, paid_ms| *paid_ms > earliest_ms);

@@ -60,33 +60,7 @@ struct Loaded {
 impl Tls {
     /// `None` if nothing speaks TLS. An error says which setting is at fault.
     pub(crate) fn start(settings: &Settings, has_listener: bool) -> Result<Option<Arc<Self>>, String> {
-        let asks = |auth| auth != ClientAuth::None;
-        if asks(settings.http_ssl_client_auth) && !settings.http_tls {
-            return Err("http.ssl.client.auth needs http.tls=true".to_owned());
-        }
-        let is_used = has_listener || settings.http_tls || settings.peer_tls;
-        let (certificate, key) = match (&settings.ssl_certificate_location, &settings.ssl_key_location) {
-            (Some(certificate), Some(key)) if is_used => (certificate.clone(), key.clone()),
-            (None, None) if !is_used => return Ok(None),
-            _ if is_used => return Err("TLS needs ssl.certificate.location and ssl.key.location".to_owned()),
-            _ => return Err("a certificate is given, and nothing uses it; add an SSL or SASL_SSL listener to `listeners`, or set http.tls or peer.tls".to_owned()),
-        };
-        let verifies =
-            settings.peer_tls || asks(settings.ssl_client_auth) || asks(settings.http_ssl_client_auth);
-        if verifies && settings.ssl_ca_location.is_none() {
-            return Err(
-                "ssl.ca.location must name the authorities that sign clients' and nodes' certificates"
-                    .to_owned(),
-            );
-        }
-        let sources = Sources {
-            certificate,
-            key,
-            authorities: settings.ssl_ca_location.clone(),
-            rules: Rules::parse(&settings.ssl_principal_mapping_rules)
-                .map_err(|cause| format!("ssl.principal.mapping.rules: {cause}"))?,
-            peers: settings.peer_tls.then(|| settings.peer_principals.0.clone()),
-        };
+        let Some(sources) = Sources::of(settings, has_listener)? else { return Ok(None) };
         let contents = sources.read()?;
         let tls = Arc::new(Self { loaded: RwLock::new(sources.load(&contents)?.into()), sources });
         let watched = Arc::downgrade(&tls);
@@ -179,6 +153,41 @@ fn watch(tls: &Weak<Tls>, contents: Contents) {
 }
 
 impl Sources {
+    /// Also checks that the settings of TLS fit together. `None` if nothing speaks it.
+    fn of(settings: &Settings, has_listener: bool) -> Result<Option<Self>, String> {
+        let asks = |auth| auth != ClientAuth::None;
+        if asks(settings.http_ssl_client_auth) && !settings.http_tls {
+            return Err("http.ssl.client.auth needs http.tls=true".to_owned());
+        }
+        let is_used = has_listener || settings.http_tls || settings.peer_tls;
+        let (certificate, key) = match (&settings.ssl_certificate_location, &settings.ssl_key_location) {
+            (Some(certificate), Some(key)) if is_used => (certificate.clone(), key.clone()),
+            (None, None) if !is_used => return Ok(None),
+            _ if is_used => return Err("TLS needs ssl.certificate.location and ssl.key.location".to_owned()),
+            _ => {
+                let fault = "a certificate is given, and nothing uses it; add an SSL or SASL_SSL listener to \
+                             `listeners`, or set http.tls or peer.tls";
+                return Err(fault.to_owned());
+            }
+        };
+        let verifies =
+            settings.peer_tls || asks(settings.ssl_client_auth) || asks(settings.http_ssl_client_auth);
+        if verifies && settings.ssl_ca_location.is_none() {
+            return Err(
+                "ssl.ca.location must name the authorities that sign clients' and nodes' certificates"
+                    .to_owned(),
+            );
+        }
+        Ok(Some(Self {
+            certificate,
+            key,
+            authorities: settings.ssl_ca_location.clone(),
+            rules: Rules::parse(&settings.ssl_principal_mapping_rules)
+                .map_err(|cause| format!("ssl.principal.mapping.rules: {cause}"))?,
+            peers: settings.peer_tls.then(|| settings.peer_principals.0.clone()),
+        }))
+    }
+
     fn read(&self) -> Result<Contents, String> {
         let read = |path: &PathBuf| {
             std::fs::read(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
