@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use logmill_protocol::ids::{NodeId, PartitionId};
+use logmill_protocol::ids::{NodeId, PartitionId, TopicId};
 
 use super::{Holders, MemberId, Standing};
 use crate::catalog::{Catalog, Topic};
@@ -90,6 +90,9 @@ impl<'a> Planner<'a> {
 
     /// Takes replicas off members that are not active, and adds those that a grown cluster has room for.
     pub fn heal(&mut self) -> Moves {
+        if self.is_whole() {
+            return Moves::new();
+        }
         let cluster = self.catalog.cluster();
         self.revise(|planner, topic, holders| {
             let before = holders.clone();
@@ -138,6 +141,21 @@ impl<'a> Planner<'a> {
                 *holders = evened;
             }
         })
+    }
+
+    /// Whether there is nothing to heal. That is asked after every change of a topic, so this copies no placement.
+    fn is_whole(&self) -> bool {
+        let usual = USUAL_REPLICAS.min(self.candidates.len());
+        let (mut are_active, mut with_fewer) = (true, Vec::<TopicId>::new());
+        self.catalog.each_partition(|id, place| {
+            let replicas = &place.placement.replicas;
+            are_active &= replicas.iter().all(|replica| self.candidate(replica.member()).is_some());
+            if replicas.len() < usual && with_fewer.last() != Some(&id.topic) {
+                with_fewer.push(id.topic);
+            }
+        });
+        let has_chosen = |id| self.catalog.topic_by_id(id).is_none_or(|topic| topic.replicas.is_some());
+        are_active && with_fewer.into_iter().all(has_chosen)
     }
 
     /// Lets `change` choose anew for each partition, whose own load is not counted meanwhile, until it is content.
@@ -206,7 +224,9 @@ impl<'a> Planner<'a> {
     }
 
     fn fill(&self, holders: &mut Holders, wanted: usize) {
-        while let Some(best) = self.best_beside(holders).filter(|_| holders.len() < wanted) {
+        while holders.len() < wanted
+            && let Some(best) = self.best_beside(holders)
+        {
             holders.push(best.id);
         }
     }
