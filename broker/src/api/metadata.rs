@@ -17,7 +17,7 @@ use logmill_protocol::{ErrorCode, wire_text};
 
 use super::topology::{STILL_LISTED_MS, Whereabouts, brokers, controller};
 use super::{Api, Call, SYNC_WAIT_MS};
-use crate::catalog::{Catalog, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
+use crate::catalog::{Catalog, OFFSETS_TOPIC, Place, TRANSACTIONS_TOPIC, Topic};
 use crate::controller::{Layout, create_topic, rules};
 use crate::coordinator::Coordinator;
 use crate::node::Node;
@@ -97,16 +97,12 @@ async fn catch_up(node: &Node, asked: Option<&[MetadataRequestTopic]>) {
     };
     let topics = asked.map_or_else(|| catalog.topics(), |asked| asked.iter().filter_map(find).collect());
     let now_ms = node.clock.now().steady_ms;
-    let awaited_until_ms = move |catalog: &Catalog| {
-        topics
-            .iter()
-            .filter_map(|topic| catalog.leaders_awaited_until_ms(topic))
-            .filter(|ms| *ms > now_ms)
-            .max()
-    };
-    if let Some(until_ms) = awaited_until_ms(catalog) {
-        let _ = node.until(until_ms - now_ms, move |catalog| awaited_until_ms(catalog).is_none()).await;
-    }
+    let until_ms = topics.iter().filter_map(|topic| catalog.leaders_awaited_until_ms(topic)).max();
+    let Some(until_ms) = until_ms.filter(|until_ms| *until_ms > now_ms) else { return };
+    let is_awaited = move |place: &Place| place.leader.is_none() && place.awaited_until_ms > now_ms;
+    let has_leaders =
+        move |catalog: &Catalog| !topics.iter().any(|topic| catalog.any_place(topic, is_awaited));
+    let _ = node.until(until_ms - now_ms, has_leaders).await;
 }
 
 async fn by_name(

@@ -70,6 +70,11 @@ impl Catalog {
         self.place(partition, |place| Some(Leader { member: place.leader?, epoch: place.epoch }))?
     }
 
+    /// It stops at the first that passes, so it suits a wait that is checked often. `test` must not use the catalog.
+    pub fn any_place(&self, topic: &Topic, test: impl FnMut(&Place) -> bool) -> bool {
+        self.places.get(&topic.id).is_some_and(|places| places.iter().any(test))
+    }
+
     /// `None` if each partition has a leader. Else the time until which one of those is worth waiting for.
     pub fn leaders_awaited_until_ms(&self, topic: &Topic) -> Option<u64> {
         let places = self.places.get(&topic.id)?;

@@ -104,6 +104,7 @@ pub(crate) async fn grow_topic(
 async fn with_leaders(node: &Node, id: TopicId) -> Result<Arc<Topic>, Refusal> {
     let topic = rules::not_deleted(&node.catalog, id)?;
     let awaited = topic.clone();
-    node.until(LEADERS_WAIT_MS, move |catalog| catalog.leaders_awaited_until_ms(&awaited).is_none()).await?;
+    node.until(LEADERS_WAIT_MS, move |catalog| !catalog.any_place(&awaited, |place| place.leader.is_none()))
+        .await?;
     Ok(topic)
 }
