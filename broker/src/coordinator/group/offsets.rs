@@ -11,7 +11,7 @@ use logmill_protocol::ids::{Offset, Producer, ProducerId, TopicId};
 
 use super::record::{Reader, Writer};
 use super::request::Position;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Topic};
 
 /// A topic's name and a partition.
 pub(super) type Place = (Arc<str>, i32);
@@ -88,10 +88,18 @@ impl Offsets {
         self.settled.iter().map(|(place, (_, committed))| (place, committed))
     }
 
-    /// The places that have a commit, settled or pending, for which `wanted` holds.
-    pub fn places(&self, wanted: impl Fn(&Committed) -> bool) -> BTreeSet<Place> {
-        let all = self.pending.values().flatten().chain(&self.settled);
-        all.filter(|(_, (_, committed))| wanted(committed)).map(|(place, _)| place.clone()).collect()
+    /// The places that have a commit, settled or pending.
+    pub fn places(&self) -> BTreeSet<Place> {
+        self.pending.values().flatten().chain(&self.settled).map(|(place, _)| place.clone()).collect()
+    }
+
+    /// Those of this topic, and not of another that has taken its name.
+    pub fn places_of(&self, topic: &Topic) -> BTreeSet<Place> {
+        let named = (topic.name.clone(), i32::MIN)..=(topic.name.clone(), i32::MAX);
+        let all =
+            self.pending.values().chain([&self.settled]).flat_map(|offsets| offsets.range(named.clone()));
+        let own = all.filter(|(_, (_, committed))| committed.topic_id == topic.id);
+        own.map(|(place, _)| place.clone()).collect()
     }
 
     pub fn put(&mut self, place: Place, committed: Committed, transaction: Option<Producer>) {

@@ -29,7 +29,7 @@ impl Group {
         if !self.membership.is_empty() {
             return Err(ErrorCode::NonEmptyGroup);
         }
-        self.erase_offsets(self.offsets.places(|_| true), turn);
+        self.erase_offsets(self.offsets.places(), turn);
         self.membership.dissolve(turn);
         Ok(())
     }
@@ -50,7 +50,7 @@ impl Group {
     }
 
     pub(super) fn forget_topic(&mut self, topic: &Topic, turn: &mut Turn) {
-        self.erase_offsets(self.offsets.places(|committed| committed.topic_id == topic.id), turn);
+        self.erase_offsets(self.offsets.places_of(topic), turn);
     }
 
     /// Removes the offsets that nobody needs any more, and the group itself if nothing is left.

@@ -112,8 +112,7 @@ impl Rig {
         let mut lines = Vec::new();
         for (id, group) in &machine.groups {
             lines.extend(group.offsets.settled().map(|offset| format!("{id} {offset:?}")));
-            let pending =
-                group.offsets.places(|_| true).into_iter().filter(|it| group.offsets.is_pending(it));
+            let pending = group.offsets.places().into_iter().filter(|it| group.offsets.is_pending(it));
             lines.extend(pending.map(|place| format!("{id} pending {place:?}")));
             match &group.membership {
                 Membership::Consumer(group) => lines.push(format!("{:?}", group.describe(&self.catalog))),
