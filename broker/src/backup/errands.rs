@@ -57,13 +57,10 @@ impl Errand for GroupOffsets {
     type Answer = Vec<GroupOffset>;
 
     async fn run(self, node: Arc<Node>) -> Result<Self::Answer, ErrorCode> {
-        let mut all = Vec::new();
-        for listed in node.ask(self.0, |reply| Coordination::Group(group::Request::List(reply))).await? {
-            let (group_id, who) = (listed.group_id.0.clone(), group::Identity::OUTSIDER);
-            let fetch = group::Fetch { group_id, who, partitions: None, stable: false };
-            for each in
-                node.ask(self.0, |reply| Coordination::Group(group::Request::Fetch(fetch, reply))).await??
-            {
+        let groups = node.ask(self.0, |reply| Coordination::Group(group::Request::List(reply))).await?;
+        let (all_fetched, mut all) = (node.offsets_of(&groups).await, Vec::new());
+        for (listed, fetched) in groups.into_iter().zip(all_fetched) {
+            for each in fetched? {
                 let group::Position { offset, metadata, .. } = each.position?;
                 let (group, topic) = (listed.group_id.to_string(), each.topic.to_string());
                 all.push(GroupOffset {

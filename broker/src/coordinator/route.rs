@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use logmill_protocol::ErrorCode;
 use logmill_protocol::ids::PartitionId;
+use logmill_protocol::messages::list_groups_response::ListedGroup;
 use tokio::sync::oneshot;
 
 use super::machine::{Claim, Reply};
@@ -19,6 +20,8 @@ use crate::shard::{Command, Coordination};
 
 /// Short, or a coordinator would load a day of spent markers. It loads nothing that is being compacted.
 const INTERNAL_DELETE_RETENTION_MS: u64 = 60_000;
+/// Enough to share the wait for a majority, and few enough that other requests get their turn on the shard.
+const GROUPS_AT_ONCE: usize = 128;
 
 impl Node {
     /// Has the coordinator of `key` do it, wherever that is.
@@ -100,6 +103,26 @@ impl Node {
         self.ask_all(Coordinator::Group, move |reply| Coordination::Group(request(reply))).await
     }
 
+    /// All offsets of each group, in order. The groups are among those that this node has listed.
+    pub async fn offsets_of(&self, groups: &[ListedGroup]) -> Vec<Result<Vec<group::Fetched>, ErrorCode>> {
+        let Some(topic) = self.catalog.topic(Coordinator::Group.topic_name()) else { return Vec::new() };
+        let mut all = Vec::with_capacity(groups.len());
+        for some in groups.chunks(GROUPS_AT_ONCE) {
+            let mut asked = Vec::with_capacity(some.len());
+            for listed in some {
+                let partition = partition_for(&topic, &listed.group_id);
+                let (group_id, who) = (listed.group_id.0.clone(), group::Identity::OUTSIDER);
+                let fetch = group::Fetch { group_id, who, partitions: None, stable: false };
+                let request = |reply| Coordination::Group(group::Request::Fetch(fetch, reply));
+                asked.push((partition, self.send(|reply| Command::Coordinate(partition, request(reply)))));
+            }
+            for (partition, answer) in asked {
+                all.push(answer.await.unwrap_or_else(|_| Err(self.why_unanswered(partition))));
+            }
+        }
+        all
+    }
+
     pub async fn ask_transaction<T>(
         self: &Arc<Self>,
         transactional_id: &str,
@@ -122,10 +145,14 @@ impl Node {
         request: impl FnOnce(Reply<T>) -> Coordination,
     ) -> Result<T, ErrorCode> {
         let answer = self.send(|reply| Command::Coordinate(partition, request(reply)));
-        let elsewhere = || self.catalog.leader(partition).is_some_and(|leader| leader.member != self.member);
-        answer.await.map_err(|_| {
-            if elsewhere() { ErrorCode::NotCoordinator } else { ErrorCode::CoordinatorNotAvailable }
-        })
+        answer.await.map_err(|_| self.why_unanswered(partition))
+    }
+
+    fn why_unanswered(&self, partition: PartitionId) -> ErrorCode {
+        match self.catalog.leader(partition) {
+            Some(leader) if leader.member != self.member => ErrorCode::NotCoordinator,
+            _ => ErrorCode::CoordinatorNotAvailable,
+        }
     }
 
     /// Those that are on this node. Clients ask every node.

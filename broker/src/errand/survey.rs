@@ -8,7 +8,7 @@ use logmill_protocol::messages::list_groups_response::ListedGroup;
 use serde::{Deserialize, Serialize};
 
 use super::Errand;
-use crate::coordinator::group::{Fetch, Identity, Request};
+use crate::coordinator::group::Request;
 use crate::node::Node;
 use crate::partition::Bounds;
 
@@ -74,13 +74,16 @@ impl Errand for Groups {
     type Answer = Vec<GroupView>;
 
     async fn run(self, node: Arc<Node>) -> Result<Self::Answer, ErrorCode> {
-        let (listed, mut views) =
-            (node.ask_all_groups(Request::List).await?.into_iter().flatten(), Vec::new());
-        for group in listed.filter(|group| self.0.as_ref().is_none_or(|only| *only == **group.group_id)) {
-            let group_id = group.group_id.0.clone();
-            let fetch = Fetch { group_id, who: Identity::OUTSIDER, partitions: None, stable: false };
-            let fetched =
-                node.ask_group(&group.group_id, |reply| Request::Fetch(fetch, reply)).await.flatten();
+        let mut groups: Vec<ListedGroup> = Vec::new();
+        for listed in node.ask_all_groups(Request::List).await? {
+            groups.extend(
+                listed
+                    .into_iter()
+                    .filter(|group| self.0.as_ref().is_none_or(|only| *only == **group.group_id)),
+            );
+        }
+        let (all_fetched, mut views) = (node.offsets_of(&groups).await, Vec::new());
+        for (group, fetched) in groups.into_iter().zip(all_fetched) {
             let offsets = fetched.into_iter().flatten().filter_map(|each| {
                 let offset = each.position.ok()?.offset.0;
                 Some(OffsetView { topic: each.topic, partition: each.partition, offset, lag: None })
