@@ -1,6 +1,5 @@
 //! `logmill cluster`: the nodes, their health, and moving replicas between them.
 
-use std::io::{IsTerminal, stderr};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -12,7 +11,6 @@ use crate::output::{self, Format, Report, Table, row};
 use crate::target::Target;
 
 const POLL: Duration = Duration::from_millis(200);
-const BAR_CHARS: usize = 30;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -51,26 +49,11 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
         Command::Health => health(&api.cluster()?, format),
         Command::Nodes => nodes(&api.cluster()?).print(format),
         Command::Decommission { node, cancel, no_wait } => {
-            let begun = api.decommission(node, !cancel)?;
-            let staying =
-                begun.nodes.iter().filter(|each| !each.decommissioning && each.state != NodeState::Replaced);
-            if !cancel && staying.count() < 3 {
-                output::notice("with fewer than three nodes, the cluster stops whenever one of them does");
-            }
-            let replicas = |status: &ClusterStatus| {
-                status
-                    .nodes
-                    .iter()
-                    .find(|each| each.id == node && each.decommissioning)
-                    .map(|each| each.replicas)
-            };
-            if !cancel && !no_wait {
-                follow(&api, "replicas", replicas, Some(node))?;
-            }
-            let status = match (cancel, no_wait) {
-                (true, _) => "stays",
-                (_, true) => "decommissioning",
-                _ => "decommissioned",
+            let status = if cancel {
+                api.decommission(node, false)?;
+                "stays"
+            } else {
+                decommission(&api, node, no_wait)?
             };
             Table::new(&["node", "status"], [row![node, status]]).print(format)
         }
@@ -80,14 +63,30 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
             let rows =
                 moves.iter().map(|Move { topic, partition, from, to }| row![topic, partition, from, to]);
             Table::new(&["topic", "partition", "from", "to"], rows).print(format)?;
-            match dry_run || no_wait {
-                true => Ok(()),
-                false => {
-                    follow(&api, "partitions", |status| Some(status.moving).filter(|left| *left > 0), None)
-                }
+            if dry_run || no_wait {
+                return Ok(());
             }
+            follow(&api, "partitions", |status| Some(status.moving).filter(|left| *left > 0), None)
         }
     }
+}
+
+/// Gives the status to print.
+fn decommission(api: &Api, node: i32, no_wait: bool) -> Result<&'static str> {
+    let begun = api.decommission(node, true)?;
+    let staying =
+        begun.nodes.iter().filter(|each| !each.decommissioning && each.state != NodeState::Replaced);
+    if staying.count() < 3 {
+        output::notice("with fewer than three nodes, the cluster stops whenever one of them does");
+    }
+    if no_wait {
+        return Ok("decommissioning");
+    }
+    let replicas = |status: &ClusterStatus| {
+        status.nodes.iter().find(|each| each.id == node && each.decommissioning).map(|each| each.replicas)
+    };
+    follow(api, "replicas", replicas, Some(node))?;
+    Ok("decommissioned")
 }
 
 fn health(status: &ClusterStatus, format: Format) -> Result<()> {
@@ -147,10 +146,9 @@ fn follow(
     leaving: Option<i32>,
 ) -> Result<()> {
     let (mut total, mut is_last_word, mut has_warned) = (0, false, false);
-    let draw = |text: &str| stderr().is_terminal().then(|| eprint!("\r\x1b[K{text}"));
     loop {
         let status = api.cluster();
-        draw("");
+        output::redraw("");
         let status = match status {
             Err(_) if is_last_word => return Ok(()),
             Err(error) => bail!("{error}; the moves go on, and `logmill cluster health` shows them"),
@@ -161,8 +159,8 @@ fn follow(
             output::notice("a partition that has no leader cannot move; `logmill cluster health` names any");
         }
         (total, is_last_word) = (total.max(left), leaving == Some(status.seen_from));
-        let done = "#".repeat(((total - left) * BAR_CHARS).checked_div(total).unwrap_or(BAR_CHARS));
-        draw(&format!("[{done:-<BAR_CHARS$}] {} of {total} {what} moved", total - left));
+        let done = total - left;
+        output::redraw(&format!("{} {done} of {total} {what} moved", output::bar(done as u64, total as u64)));
         std::thread::sleep(POLL);
     }
 }

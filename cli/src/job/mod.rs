@@ -1,6 +1,7 @@
 //! `logmill job`: SQL jobs, through a node's HTTP API.
 
 mod explain;
+mod fault;
 mod input_file;
 mod progress;
 mod run;
@@ -9,17 +10,16 @@ mod status;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use logmill_admin::{DeployRequest, Refusal, Snapshot, Wasm};
+use logmill_admin::{DeployRequest, Snapshot, Wasm};
 use logmill_processor::{Deployment, JobStatus, Replay};
-use unicode_width::UnicodeWidthStr;
 
-use crate::api::{Api, Refused};
+use fault::fault_in;
+pub(crate) use fault::{SqlFault, in_source};
+
+use crate::api::Api;
 use crate::output::{self, Format, Table, row};
 use crate::target::{Target, key_value};
 use crate::text_file;
-
-/// Characters of a faulty line that are shown on each side of the fault.
-const EXCERPT_REACH: usize = 100;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -69,15 +69,6 @@ pub(crate) struct Deploy {
     /// Show progress until a bounded job has finished, or an endless one has caught up
     #[arg(long, conflicts_with = "dry_run")]
     wait: bool,
-}
-
-/// A fault in a job's file. Its excerpt is printed under the one line of the error.
-#[derive(Debug, thiserror::Error)]
-#[error("{place}: {message}")]
-pub(crate) struct SqlFault {
-    place: String,
-    message: String,
-    pub excerpt: Vec<String>,
 }
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
@@ -195,62 +186,4 @@ fn summary(deployment: &Deployment, kind: &str) -> Vec<String> {
         kept_state.iter().map(|operator| format!("{} the state of {operator}.", tense("Kept", "keep"))),
     );
     lines
-}
-
-/// Gives a fault that a node has found in SQL its excerpt. `own_line` turns a line that was sent into one of `sql`.
-pub(crate) fn in_source(
-    error: anyhow::Error,
-    file: &Path,
-    sql: &str,
-    own_line: impl Fn(usize) -> Option<usize>,
-) -> anyhow::Error {
-    match error.downcast_ref() {
-        Some(Refused(Refusal { error, line: Some(line), column: Some(column) }))
-            if let Some(line @ 1..) = own_line(*line as usize) =>
-        {
-            locate(file, sql, (line, *column as usize), error).into()
-        }
-        _ => error,
-    }
-}
-
-fn fault_in(file: &Path, sql: &str, error: &logmill_sql::SqlError) -> SqlFault {
-    locate(file, sql, (error.line as usize, error.column as usize), &error.message)
-}
-
-fn locate(file: &Path, sql: &str, (line, column): (usize, usize), message: &str) -> SqlFault {
-    let excerpt = sql.lines().nth(line.saturating_sub(1)).map(|text| {
-        let skipped = column.saturating_sub(1 + EXCERPT_REACH);
-        let mut chars = text.chars().skip(skipped).map(|c| if c == '\t' { ' ' } else { c });
-        let before: String = chars.by_ref().take(column.saturating_sub(1) - skipped).collect();
-        let after: String = chars.take(EXCERPT_REACH).collect();
-        let (margin, indent) =
-            (" ".repeat(line.to_string().len()), " ".repeat(output::escape(&before).width()));
-        vec![format!(" {line} | {before}{after}"), format!(" {margin} | {indent}^")]
-    });
-    SqlFault {
-        place: format!("{}:{line}:{column}", file.display()),
-        message: message.to_owned(),
-        excerpt: excerpt.unwrap_or_default(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_caret_stands_under_the_fault() {
-        let fault = locate(Path::new("a.sql"), "--\r\n\t'温é' oops\r\n", (2, 7), "no");
-        assert_eq!(fault.to_string(), "a.sql:2:7: no");
-        assert_eq!(fault.excerpt, [" 2 |  '温é' oops", "   |        ^"]);
-    }
-
-    #[test]
-    fn a_long_line_is_cut_around_the_fault() {
-        let sql = format!("{}X{}", "a".repeat(5000), "b".repeat(5000));
-        let excerpt = locate(Path::new("a.sql"), &sql, (1, 5001), "no").excerpt;
-        assert_eq!(excerpt[0].find('X'), excerpt[1].find('^'));
-        assert_eq!(excerpt[0].len(), " 1 | ".len() + 2 * EXCERPT_REACH);
-    }
 }

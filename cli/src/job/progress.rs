@@ -1,6 +1,5 @@
 //! Waits for a job to get through its input, with a bar if there is a terminal.
 
-use std::io::{IsTerminal, stderr};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -10,20 +9,13 @@ use crate::api::Api;
 use crate::output;
 
 const POLL: Duration = Duration::from_millis(100);
-const BAR_CHARS: u64 = 30;
-const ERASE_LINE: &str = "\r\x1b[K";
 
 /// Returns once the job has finished, or is endless and has no backlog.
 pub(super) fn follow(api: &Api, name: &str) -> Result<JobStatus> {
     let (mut total, mut told) = (0, None);
-    let draw = |text: &str| {
-        if stderr().is_terminal() {
-            eprint!("{ERASE_LINE}{text}");
-        }
-    };
     loop {
         let job = api.status(name)?;
-        draw("");
+        output::redraw("");
         let is_endless = job.partitions.iter().any(|partition| partition.state != PartitionState::Finished);
         match (job.state, &job.error) {
             (JobState::Finished, _) => return Ok(job),
@@ -38,21 +30,16 @@ pub(super) fn follow(api: &Api, name: &str) -> Result<JobStatus> {
             (JobState::Running, _) => {}
         }
         total = job.backlog.max(total);
-        draw(&bar(job.backlog, total, job.counts.records_in));
+        output::redraw(&bar(job.backlog, total, job.counts.records_in));
         told = job.error;
         std::thread::sleep(POLL);
     }
 }
 
 fn bar(left: u64, total: u64, records: u64) -> String {
-    let share = |whole: u64| ((total - left) * whole).checked_div(total).unwrap_or(whole);
-    let done = "#".repeat(share(BAR_CHARS) as usize);
-    format!(
-        "[{done:-<width$}] {:3}%  {} read",
-        share(100),
-        super::status::records(records),
-        width = BAR_CHARS as usize
-    )
+    let done = total - left;
+    let percent = (done * 100).checked_div(total).unwrap_or(100);
+    format!("{} {percent:3}%  {} read", output::bar(done, total), super::status::records(records))
 }
 
 #[cfg(test)]

@@ -11,8 +11,9 @@ use logmill_processor::offline::{Outgoing, Place, Rest, Run, STACK_BYTES, Target
 use logmill_protocol::batch::BatchBuilder;
 use logmill_sql::plan::{Format, JobPlan, JsonOptions, Operator, Source};
 
+use super::fault::fault_in;
 use super::input_file::InputFile;
-use super::{fault_in, module_beside};
+use super::module_beside;
 use crate::target::key_value;
 use crate::topic::input::Layout;
 use crate::{output, text_file, time};

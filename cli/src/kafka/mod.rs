@@ -264,6 +264,11 @@ impl Client {
     }
 }
 
+/// The indexes of those that have a leader.
+pub(crate) fn with_leader(partitions: &[MetadataResponsePartition]) -> Vec<i32> {
+    partitions.iter().filter(|each| each.leader_id.0 >= 0).map(|each| each.partition_index).collect()
+}
+
 /// The one result in the answer to a request about one thing.
 pub(crate) fn only<T>(results: Vec<T>) -> Result<T> {
     results.into_iter().next().context("the broker's answer is empty")

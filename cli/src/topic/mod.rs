@@ -16,7 +16,7 @@ use logmill_protocol::messages::{
 };
 use logmill_protocol::{ErrorCode, wire_text};
 
-use crate::kafka::{Client, Isolation, REQUEST_TIMEOUT_MS, check, code_of, no_such_topic, only};
+use crate::kafka::{Client, Isolation, REQUEST_TIMEOUT_MS, check, code_of, no_such_topic, only, with_leader};
 use crate::output::{self, Format, Report, Table, row};
 use crate::position::Position;
 use crate::target::{Target, key_value};
@@ -162,8 +162,7 @@ fn list(client: &mut Client, internal: bool) -> Result<Table> {
 fn describe(client: &mut Client, topic: &str) -> Result<Report> {
     let partitions = client.partitions(topic)?;
     // A partition without a leader has no offsets to show, and is when a description is most wanted.
-    let led: Vec<i32> =
-        partitions.iter().filter(|each| each.leader_id.0 >= 0).map(|each| each.partition_index).collect();
+    let led = with_leader(&partitions);
     let starts = client.offsets(topic, &led, Position::START, Isolation::Uncommitted)?;
     let stables = client.offsets(topic, &led, Position::END, Isolation::Committed)?;
     let ends = client.offsets(topic, &led, Position::END, Isolation::Uncommitted)?;

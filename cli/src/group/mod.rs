@@ -1,19 +1,21 @@
 //! `logmill group`: consumer groups, their members and their lag.
 
+mod members;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use bytes::{Buf, Bytes};
 use logmill_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use logmill_protocol::messages::{
-    ConsumerGroupDescribeRequest, ConsumerProtocolAssignment, DeleteGroupsRequest, DescribeGroupsRequest,
-    ListGroupsRequest, OffsetCommitRequest, OffsetFetchRequest,
+    DeleteGroupsRequest, ListGroupsRequest, OffsetCommitRequest, OffsetFetchRequest,
 };
-use logmill_protocol::{ErrorCode, frame, wire_text};
+use logmill_protocol::{ErrorCode, wire_text};
 
-use crate::kafka::{Client, Connection, Coordinator, Isolation, Offsets, Refused, check, only};
+use members::{Member, look_up};
+
+use crate::kafka::{Client, Coordinator, Isolation, Offsets, Refused, check, only, with_leader};
 use crate::output::{self, Report, Table, row};
 use crate::position::Position;
 use crate::target::Target;
@@ -49,20 +51,6 @@ pub(crate) struct Seek {
     /// Print the new offsets and change nothing
     #[arg(long)]
     dry_run: bool,
-}
-
-/// A group under either protocol.
-struct Group {
-    state: String,
-    assignor: String,
-    members: Vec<Member>,
-}
-
-struct Member {
-    id: String,
-    client_id: String,
-    host: String,
-    assigned: Vec<(String, Vec<i32>)>,
 }
 
 /// How the classic protocol describes a group that does not exist.
@@ -152,9 +140,7 @@ fn bounds(client: &mut Client, topic: &str) -> Result<(Offsets, Offsets)> {
     if !client.has_topic(topic)? {
         return Ok(Default::default());
     }
-    let partitions = client.partitions(topic)?;
-    let led: Vec<i32> =
-        partitions.iter().filter(|each| each.leader_id.0 >= 0).map(|each| each.partition_index).collect();
+    let led = with_leader(&client.partitions(topic)?);
     let mut offsets = |position| client.offsets(topic, &led, position, Isolation::Uncommitted);
     Ok((offsets(Position::START)?, offsets(Position::END)?))
 }
@@ -226,68 +212,4 @@ fn committed_offsets(client: &mut Client, id: &str) -> Result<BTreeMap<String, O
         }
         Ok(committed)
     })
-}
-
-fn look_up(client: &mut Client, id: &str) -> Result<Group> {
-    client.ask_coordinator(Coordinator::Group, id, |coordinator| match consumer_group(coordinator, id)? {
-        Some(group) => Ok(group),
-        None => classic_group(coordinator, id),
-    })
-}
-
-/// The group, if it follows the protocol of KIP-848.
-fn consumer_group(coordinator: &mut Connection, id: &str) -> Result<Option<Group>> {
-    if !coordinator.serves::<ConsumerGroupDescribeRequest>() {
-        return Ok(None);
-    }
-    let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![wire_text(id)]);
-    let group = only(coordinator.call(&request)?.groups)?;
-    match check(group.error_code, group.error_message.as_ref()) {
-        Err(Refused { code: ErrorCode::GroupIdNotFound | ErrorCode::UnsupportedVersion, .. }) => {
-            return Ok(None);
-        }
-        outcome => outcome?,
-    }
-    let members = group.members.into_iter().map(|member| Member {
-        id: member.member_id.to_string(),
-        client_id: member.client_id.to_string(),
-        host: member.client_host.to_string(),
-        assigned: Vec::from_iter(
-            member
-                .assignment
-                .topic_partitions
-                .into_iter()
-                .map(|each| (each.topic_name.to_string(), each.partitions)),
-        ),
-    });
-    let (state, assignor) = (group.group_state.to_string(), group.assignor_name.to_string());
-    Ok(Some(Group { state, assignor, members: members.collect() }))
-}
-
-fn classic_group(coordinator: &mut Connection, id: &str) -> Result<Group> {
-    let request = DescribeGroupsRequest::default().with_groups(vec![wire_text(id)]);
-    let group = only(coordinator.call(&request)?.groups)?;
-    check(group.error_code, None)?;
-    let of_consumers = group.protocol_type.as_str() == "consumer";
-    let members = group.members.into_iter().map(|member| Member {
-        id: member.member_id.to_string(),
-        client_id: member.client_id.to_string(),
-        host: member.client_host.to_string(),
-        assigned: assignment(member.member_assignment).filter(|_| of_consumers).unwrap_or_default(),
-    });
-    let (state, assignor) = (group.group_state.to_string(), group.protocol_data.to_string());
-    Ok(Group { state, assignor, members: members.collect() })
-}
-
-/// The bytes are a client's own, and empty during a rebalance. Every version begins as version 0.
-fn assignment(mut bytes: Bytes) -> Option<Vec<(String, Vec<i32>)>> {
-    let _version = bytes.try_get_i16().ok()?;
-    let assignment: ConsumerProtocolAssignment = frame::decode(&mut bytes, 0).ok()?;
-    Some(
-        assignment
-            .assigned_partitions
-            .into_iter()
-            .map(|each| (each.topic.to_string(), each.partitions))
-            .collect(),
-    )
 }
