@@ -105,43 +105,86 @@ impl Flags {
         named.chain(jobs).chain(cluster).collect()
     }
 
-    fn filters(&self) -> Vec<DeleteAclsFilter> {
+    fn principals(&self) -> Vec<(Permission, String)> {
         let principal = |name: &String| {
             format!("{PRINCIPAL_PREFIX}{}", name.strip_prefix(PRINCIPAL_PREFIX).unwrap_or(name))
         };
         let allowed = self.allow_principal.iter().map(|name| (Permission::Allow, principal(name)));
-        let users =
-            or_any(allowed.chain(self.deny_principal.iter().map(|name| (Permission::Deny, principal(name)))));
+        let denied = self.deny_principal.iter().map(|name| (Permission::Deny, principal(name)));
+        allowed.chain(denied).collect()
+    }
+
+    /// One for each combination. A part that no flag names matches any.
+    fn filters(&self) -> Vec<DeleteAclsFilter> {
         let mut filters = Vec::new();
         for resource in or_any(self.resources()) {
-            for (user, operation) in
-                users.iter().flat_map(|user| or_any(&self.operation).into_iter().map(move |it| (user, it)))
-            {
-                let filter = DeleteAclsFilter::default()
-                    .with_resource_type_filter(resource.as_ref().map_or(ANY, |(kind, ..)| *kind as i8))
-                    .with_pattern_type_filter(
-                        resource
-                            .as_ref()
-                            .map_or(self.resource_pattern_type, |it| it.1)
-                            .map_or(ANY, |it| it as i8),
-                    )
-                    .with_resource_name_filter(resource.as_ref().map(|(.., name)| wire_text(name)))
-                    .with_principal_filter(user.as_ref().map(|(_, name)| wire_text(name)))
-                    .with_permission_type(user.as_ref().map_or(ANY, |(permission, _)| *permission as i8))
-                    .with_operation(operation.map_or(ANY, |operation| *operation as i8));
-                filters.extend(
-                    or_any(&self.host)
-                        .into_iter()
-                        .map(|host| filter.clone().with_host_filter(host.map(|it| wire_text(it)))),
-                );
+            let (kind, pattern, name) = match resource {
+                Some((kind, pattern, name)) => (kind as i8, pattern, Some(name)),
+                None => (ANY, self.resource_pattern_type, None),
+            };
+            for user in or_any(self.principals()) {
+                let (permission, principal) = user.unzip();
+                for operation in or_any(&self.operation) {
+                    let filter = DeleteAclsFilter::default()
+                        .with_resource_type_filter(kind)
+                        .with_pattern_type_filter(pattern.map_or(ANY, |it| it as i8))
+                        .with_resource_name_filter(name.as_deref().map(wire_text))
+                        .with_principal_filter(principal.as_deref().map(wire_text))
+                        .with_permission_type(permission.map_or(ANY, |it| it as i8))
+                        .with_operation(operation.map_or(ANY, |it| *it as i8));
+                    for host in or_any(&self.host) {
+                        filters.push(filter.clone().with_host_filter(host.map(|it| wire_text(it))));
+                    }
+                }
             }
         }
         filters
     }
+
+    /// A filter may leave parts open, but a new ACL may not.
+    fn check_for_creation(&self) -> Result<()> {
+        let resources = self.resources();
+        ensure!(!self.principals().is_empty(), "name a user with --allow-principal or --deny-principal");
+        ensure!(
+            !resources.is_empty(),
+            "name a resource with --topic, --group, --transactional-id, --job or --cluster"
+        );
+        ensure!(!self.operation.is_empty(), "name an operation, as in --operation read,write");
+        for operation in &self.operation {
+            let is_used = resources.iter().any(|(kind, ..)| applies(*operation, *kind));
+            ensure!(is_used, "{} applies to none of these resources", operation.name());
+        }
+        for (kind, pattern, name) in resources {
+            let known = Vec::from_iter(kind.operations().iter().map(|each| each.name())).join(", ");
+            ensure!(
+                self.operation.iter().any(|each| applies(*each, kind)),
+                "the operations on {name} are {known}"
+            );
+            let is_starred = name.ends_with(EVERY) && (name != EVERY || pattern == Some(Pattern::Prefixed));
+            ensure!(
+                !is_starred,
+                "* stands only by itself; for a prefix leave it out, and add --resource-pattern-type prefixed"
+            );
+        }
+        Ok(())
+    }
 }
 
-/// Its principal, host and resource; and its permission, operation, resource type and pattern type, by their numbers.
-type Entry = ([StrBytes; 3], [i8; 4]);
+fn applies(operation: Operation, kind: Kind) -> bool {
+    operation == Operation::All || kind.operations().contains(&operation)
+}
+
+/// An ACL as it is on the wire. A listing is sorted by these fields, in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    principal: StrBytes,
+    host: StrBytes,
+    name: StrBytes,
+    permission: i8,
+    operation: i8,
+    kind: i8,
+    pattern: i8,
+}
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
     let mut client = target.connect()?;
@@ -152,14 +195,16 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
     };
     entries.sort();
     entries.dedup();
-    let rows = entries.iter().map(|([principal, host, name], [permission, operation, kind, pattern])| {
-        let (permission, operation) = (
-            Permission::from_code(*permission).map(Permission::name),
-            Operation::from_code(*operation).map(Operation::name),
-        );
-        let (kind, pattern) =
-            (Kind::from_code(*kind).map(Kind::name), Pattern::from_code(*pattern).map(Pattern::name));
-        row![principal.as_str(), host.as_str(), permission, operation, kind, name.as_str(), pattern]
+    let rows = entries.iter().map(|it| {
+        row![
+            it.principal.as_str(),
+            it.host.as_str(),
+            Permission::from_code(it.permission).map(Permission::name),
+            Operation::from_code(it.operation).map(Operation::name),
+            Kind::from_code(it.kind).map(Kind::name),
+            it.name.as_str(),
+            Pattern::from_code(it.pattern).map(Pattern::name)
+        ]
     });
     Table::new(
         &["principal", "host", "permission", "operation", "resource_type", "resource_name", "pattern_type"],
@@ -169,37 +214,11 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
 }
 
 fn create(client: &mut Client, flags: &Flags) -> Result<Vec<Entry>> {
-    ensure!(
-        flags.allow_principal.len() + flags.deny_principal.len() > 0,
-        "name a user with --allow-principal or --deny-principal"
-    );
-    ensure!(
-        !flags.resources().is_empty(),
-        "name a resource with --topic, --group, --transactional-id, --job or --cluster"
-    );
-    ensure!(!flags.operation.is_empty(), "name an operation, as in --operation read,write");
-    let applies = |operation: Operation, kind: Kind| {
-        operation == Operation::All || kind.operations().contains(&operation)
-    };
-    for operation in &flags.operation {
-        let is_used = flags.resources().iter().any(|(kind, ..)| applies(*operation, *kind));
-        ensure!(is_used, "{} applies to none of these resources", operation.name());
-    }
-    for (kind, pattern, name) in flags.resources() {
-        let known = Vec::from_iter(kind.operations().iter().map(|each| each.name())).join(", ");
-        ensure!(
-            flags.operation.iter().any(|each| applies(*each, kind)),
-            "the operations on {name} are {known}"
-        );
-        let is_starred = name.ends_with(EVERY) && (name != EVERY || pattern == Some(Pattern::Prefixed));
-        ensure!(
-            !is_starred,
-            "* stands only by itself; for a prefix leave it out, and add --resource-pattern-type prefixed"
-        );
-    }
+    flags.check_for_creation()?;
     let creations = flags.filters().into_iter().filter_map(|each| {
-        applies(Operation::from_code(each.operation)?, Kind::from_code(each.resource_type_filter)?)
-            .then_some(())?;
+        if !applies(Operation::from_code(each.operation)?, Kind::from_code(each.resource_type_filter)?) {
+            return None;
+        }
         let pattern = Pattern::from_code(each.pattern_type_filter).unwrap_or(Pattern::Literal);
         let creation = AclCreation::default()
             .with_resource_type(each.resource_type_filter)
@@ -217,11 +236,14 @@ fn create(client: &mut Client, flags: &Flags) -> Result<Vec<Entry>> {
             .iter()
             .try_for_each(|each| check(each.error_code, each.error_message.as_ref()))?)
     })?;
-    let entry = |it: AclCreation| {
-        (
-            [it.principal, it.host, it.resource_name],
-            [it.permission_type, it.operation, it.resource_type, it.resource_pattern_type],
-        )
+    let entry = |it: AclCreation| Entry {
+        principal: it.principal,
+        host: it.host,
+        name: it.resource_name,
+        permission: it.permission_type,
+        operation: it.operation,
+        kind: it.resource_type,
+        pattern: it.resource_pattern_type,
     };
     Ok(request.creations.into_iter().map(entry).collect())
 }
@@ -240,11 +262,14 @@ fn list(client: &mut Client, flags: &Flags) -> Result<Vec<Entry>> {
         let answer = client.ask_any(|broker| broker.call(&request))?;
         check(answer.error_code, answer.error_message.as_ref())?;
         for on in answer.resources {
-            entries.extend(on.acls.into_iter().map(|it| {
-                (
-                    [it.principal, it.host, on.resource_name.clone()],
-                    [it.permission_type, it.operation, on.resource_type, on.pattern_type],
-                )
+            entries.extend(on.acls.into_iter().map(|it| Entry {
+                principal: it.principal,
+                host: it.host,
+                name: on.resource_name.clone(),
+                permission: it.permission_type,
+                operation: it.operation,
+                kind: on.resource_type,
+                pattern: on.pattern_type,
             }));
         }
     }
@@ -252,17 +277,22 @@ fn list(client: &mut Client, flags: &Flags) -> Result<Vec<Entry>> {
 }
 
 fn delete(client: &mut Client, flags: &Flags) -> Result<Vec<Entry>> {
-    let is_narrow = flags.allow_principal.len() + flags.deny_principal.len() + flags.resources().len() > 0;
+    let is_narrow = !flags.principals().is_empty() || !flags.resources().is_empty();
     ensure!(is_narrow, "name a user or a resource, or every ACL would go");
     let (request, mut entries) = (DeleteAclsRequest::default().with_filters(flags.filters()), Vec::new());
     for result in client.ask_controller(|broker| broker.call(&request))?.filter_results {
         check(result.error_code, result.error_message.as_ref())?;
         for it in result.matching_acls {
             check(it.error_code, it.error_message.as_ref())?;
-            entries.push((
-                [it.principal, it.host, it.resource_name],
-                [it.permission_type, it.operation, it.resource_type, it.pattern_type],
-            ));
+            entries.push(Entry {
+                principal: it.principal,
+                host: it.host,
+                name: it.resource_name,
+                permission: it.permission_type,
+                operation: it.operation,
+                kind: it.resource_type,
+                pattern: it.pattern_type,
+            });
         }
     }
     ensure!(!entries.is_empty(), "no ACL matches; see `logmill acl list`");

@@ -10,7 +10,8 @@ use logmill_admin::{DeployRequest, Proposal, QueryRequest, RebalanceRequest, Ref
 use logmill_broker::backup::{Cut, PartitionCut};
 use logmill_broker::{ClusterStatus, Move};
 use logmill_processor::{Deployment, Explanation, JobStatus, QueryEvent};
-use logmill_protocol::ids::{Offset, PartitionId, ProducerId};
+use logmill_protocol::ids::{Offset, PartitionId, ProducerId, TopicId};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 use ureq::middleware::MiddlewareNext;
@@ -68,72 +69,67 @@ impl Api {
         &self,
         request: &QueryRequest,
     ) -> Result<impl Iterator<Item = Result<QueryEvent>> + use<>> {
-        let endless =
-            self.agent.post(format!("{}/v1/queries", self.base)).config().timeout_global(None).build();
+        let endless = self.agent.post(self.url("/v1/queries")).config().timeout_global(None).build();
         let lines =
             BufReader::new(self.accepted(endless.send_json(request))?.into_body().into_reader()).lines();
         Ok(lines.map(|line| Ok(serde_json::from_str(&line.context("the connection to the node is lost")?)?)))
     }
 
     pub(crate) fn propose(&self, topic: &str) -> Result<Proposal> {
-        self.read(
-            self.accepted(
-                self.agent.get(format!("{}/v1/topics/{}/table", self.base, segment(topic))).call(),
-            )?,
-        )
+        self.get(&format!("/v1/topics/{}/table", segment(topic)))
     }
 
     pub(crate) fn deploy(&self, request: &DeployRequest) -> Result<Deployment> {
-        self.read(self.accepted(self.agent.post(self.jobs()).send_json(request))?)
+        self.post("/v1/jobs", request)
     }
 
     pub(crate) fn deploy_transform(&self, request: &TransformRequest) -> Result<Deployment> {
-        self.read(self.accepted(self.agent.post(format!("{}/v1/transforms", self.base)).send_json(request))?)
+        self.post("/v1/transforms", request)
     }
 
     pub(crate) fn list(&self) -> Result<Vec<JobStatus>> {
-        self.read(self.accepted(self.agent.get(self.jobs()).call())?)
+        self.get("/v1/jobs")
     }
 
     pub(crate) fn status(&self, name: &str) -> Result<JobStatus> {
-        self.read(self.accepted(self.agent.get(self.job(name)).call())?)
+        self.get(&job_path(name))
     }
 
     pub(crate) fn explain(&self, name: &str) -> Result<Vec<Explanation>> {
-        self.read(self.accepted(self.agent.get(format!("{}/plan", self.job(name))).call())?)
+        self.get(&format!("{}/plan", job_path(name)))
     }
 
     pub(crate) fn act<T: DeserializeOwned>(&self, name: &str, action: &str) -> Result<T> {
-        self.read(self.accepted(self.agent.post(format!("{}/{action}", self.job(name))).send_empty())?)
+        self.post_empty(&format!("{}/{action}", job_path(name)))
     }
 
     pub(crate) fn delete(&self, name: &str) -> Result<()> {
-        self.accepted(self.agent.delete(self.job(name)).call()).map(drop)
+        self.accepted(self.agent.delete(self.url(&job_path(name))).call()).map(drop)
     }
 
     pub(crate) fn cluster(&self) -> Result<ClusterStatus> {
-        self.read(self.accepted(self.agent.get(format!("{}/v1/cluster", self.base)).call())?)
+        self.get("/v1/cluster")
     }
 
     pub(crate) fn decommission(&self, node: i32, is_wanted: bool) -> Result<ClusterStatus> {
-        let url = format!("{}/v1/cluster/nodes/{node}/decommission", self.base);
-        let answer =
-            if is_wanted { self.agent.post(url).send_empty() } else { self.agent.delete(url).call() };
-        self.read(self.accepted(answer)?)
+        let path = format!("/v1/cluster/nodes/{node}/decommission");
+        if is_wanted {
+            self.post_empty(&path)
+        } else {
+            self.answer(self.agent.delete(self.url(&path)).call())
+        }
     }
 
     pub(crate) fn rebalance(&self, request: &RebalanceRequest) -> Result<Vec<Move>> {
-        self.read(
-            self.accepted(self.agent.post(format!("{}/v1/cluster/rebalance", self.base)).send_json(request))?,
-        )
+        self.post("/v1/cluster/rebalance", request)
     }
 
     pub(crate) fn cut(&self) -> Result<Cut> {
-        self.read(self.accepted(self.agent.post(self.internal("backup")).send_empty())?)
+        self.post_empty("/internal/backup")
     }
 
     pub(crate) fn hold_compaction(&self) -> Result<()> {
-        self.read(self.accepted(self.agent.post(self.internal("backup/hold")).send_empty())?)
+        self.post_empty("/internal/backup/hold")
     }
 
     /// Appends batches to `out`, and gives the offset to go on from.
@@ -144,19 +140,16 @@ impl Api {
         from: Offset,
         out: &mut Vec<u8>,
     ) -> Result<Offset> {
-        let answer = self
-            .accepted(self.agent.post(self.internal("backup/records")).send_json((partition, cut, from)))?;
+        let request = self.agent.post(self.url("/internal/backup/records"));
+        let answer = self.accepted(request.send_json((partition, cut, from)))?;
         let (mut body, mut next) = (answer.into_body().into_reader(), [0; 8]);
         body.read_exact(&mut next)?;
         body.read_to_end(out)?;
         Ok(Offset(i64::from_be_bytes(next)))
     }
 
-    pub(crate) fn begin_restore(
-        &self,
-        cut: &Cut,
-    ) -> Result<(ProducerId, Vec<logmill_protocol::ids::TopicId>)> {
-        self.read(self.accepted(self.agent.post(self.internal("restore")).send_json(cut))?)
+    pub(crate) fn begin_restore(&self, cut: &Cut) -> Result<(ProducerId, Vec<TopicId>)> {
+        self.post("/internal/restore", cut)
     }
 
     pub(crate) fn restore_records(
@@ -165,44 +158,36 @@ impl Api {
         offsets: Range<Offset>,
         batches: &[u8],
     ) -> Result<()> {
-        let url =
-            self.internal(&format!("restore/{partition}/{}/{}/{}", producer.0, offsets.start, offsets.end));
-        self.read(self.accepted(self.agent.put(url).send(batches))?)
+        let path = format!("/internal/restore/{partition}/{}/{}/{}", producer.0, offsets.start, offsets.end);
+        self.answer(self.agent.put(self.url(&path)).send(batches))
     }
 
     pub(crate) fn finish_restore(&self, cut: &Cut) -> Result<()> {
-        self.read(self.accepted(self.agent.put(self.internal("restore")).send_json(cut))?)
+        self.answer(self.agent.put(self.url("/internal/restore")).send_json(cut))
     }
 
-    fn internal(&self, path: &str) -> String {
-        format!("{}/internal/{path}", self.base)
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.base)
     }
 
-    fn jobs(&self) -> String {
-        format!("{}/v1/jobs", self.base)
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.answer(self.agent.get(self.url(path)).call())
     }
 
-    fn job(&self, name: &str) -> String {
-        format!("{}/{}", self.jobs(), segment(name))
+    fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.answer(self.agent.post(self.url(path)).send_json(body))
+    }
+
+    fn post_empty<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.answer(self.agent.post(self.url(path)).send_empty())
+    }
+
+    fn answer<T: DeserializeOwned>(&self, outcome: Result<Response<Body>, ureq::Error>) -> Result<T> {
+        self.read(self.accepted(outcome)?)
     }
 
     fn accepted(&self, outcome: Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
-        let response = outcome.map_err(|error| {
-            let cause = match error {
-                ureq::Error::Timeout(ureq::Timeout::Global) => {
-                    return anyhow!("{} did not answer in time; `logmill job list` shows what it did", self.base);
-                }
-                ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => cause.kind().to_string(),
-                ureq::Error::Timeout(_) | ureq::Error::HostNotFound => error.to_string(),
-                other => {
-                    return anyhow!("cannot talk to the node at {} ({other}); check --admin and the --tls flags", self.base);
-                }
-            };
-            anyhow!(
-                "cannot reach the node at {} ({cause}); start one with `logmill start`, or give its HTTP address with --admin",
-                self.base
-            )
-        })?;
+        let response = outcome.map_err(|error| no_answer(&self.base, error))?;
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED => {
@@ -223,6 +208,28 @@ impl Api {
     }
 }
 
+/// Says what to do about a call that got no response.
+fn no_answer(base: &str, error: ureq::Error) -> anyhow::Error {
+    let cause = match error {
+        ureq::Error::Timeout(ureq::Timeout::Global) => {
+            return anyhow!("{base} did not answer in time; `logmill job list` shows what it did");
+        }
+        ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => cause.kind().to_string(),
+        ureq::Error::Timeout(_) | ureq::Error::HostNotFound => error.to_string(),
+        other => {
+            return anyhow!("cannot talk to the node at {base} ({other}); check --admin and the --tls flags");
+        }
+    };
+    anyhow!(
+        "cannot reach the node at {base} ({cause}); start one with `logmill start`, or give its HTTP address with --admin"
+    )
+}
+
+fn job_path(name: &str) -> String {
+    format!("/v1/jobs/{}", segment(name))
+}
+
+/// A name as one part of a path.
 fn segment(name: &str) -> String {
     let spell =
         |b: u8| if b.is_ascii_alphanumeric() { char::from(b).to_string() } else { format!("%{b:02X}") };

@@ -2,7 +2,7 @@
 //!
 //! A backup is `backup.json`, which is written last, and `topics/TOPIC/PARTITION/OFFSET.log`: Kafka's batches, end to end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -73,7 +73,8 @@ pub(crate) fn back_up(Flags { place, target }: &Flags) -> Result<()> {
                     (format!("topics/{}/{}/{:020}.log", topic.name, partition.index, next.0), Vec::new());
                 while next < bounds.end && contents.len() < FILE_BYTES {
                     if topic.is_compacted && held.elapsed() > HOLD_INTERVAL {
-                        held = api.hold_compaction().map(|()| Instant::now())?;
+                        api.hold_compaction()?;
+                        held = Instant::now();
                     }
                     let read = api.read_cut(partition, bounds, next, &mut contents);
                     next = read.with_context(|| {
@@ -142,7 +143,7 @@ impl Index {
     }
 
     fn report(&self) -> Report {
-        let groups = std::collections::BTreeSet::from_iter(self.cut.offsets.iter().map(|each| &each.group));
+        let groups = BTreeSet::from_iter(self.cut.offsets.iter().map(|each| &each.group));
         let fields = vec![
             ("topics", self.cut.topics.len().into()),
             ("records", self.files.iter().map(|file| file.records).sum::<u64>().into()),

@@ -81,8 +81,7 @@ pub(crate) fn run(command: Command) -> Result<()> {
         Command::Dump { choice, records } => {
             let mut printed = Ok(());
             let faults = choice.scan(|place, batch| {
-                printed = describe(place, batch, records)
-                    .and_then(|line| output::line(&output::escape_json(&line.to_string())));
+                printed = describe(place, batch, records).and_then(|line| output::json(&line));
                 printed.is_ok()
             })?;
             printed.map(|()| faults)?

@@ -43,7 +43,10 @@ impl Target {
     }
 
     fn login(&self) -> Result<Option<Login>> {
-        let login = self.login.get().cloned().map_or_else(|| self.security.login(), Ok)?;
+        if let Some(known) = self.login.get() {
+            return Ok(known.clone());
+        }
+        let login = self.security.login()?;
         Ok(self.login.get_or_init(|| login).clone())
     }
 

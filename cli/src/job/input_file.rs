@@ -29,8 +29,8 @@ impl InputFile {
     pub(super) fn read(&mut self, batch: &mut BatchBuilder) -> Result<Rest> {
         let (mut chunk, now_ms) = (Vec::new(), time::now_ms());
         let read = (&self.file).take(CHUNK_BYTES).read_to_end(&mut chunk);
-        let has_ended =
-            (read.with_context(|| format!("cannot read {}", self.path.display()))? as u64) < CHUNK_BYTES;
+        read.with_context(|| format!("cannot read {}", self.path.display()))?;
+        let has_ended = (chunk.len() as u64) < CHUNK_BYTES;
         self.splitter.feed(&chunk);
         loop {
             let entry = match self.splitter.next(has_ended) {

@@ -2,10 +2,11 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::Flags;
 use crate::address::Address;
@@ -18,6 +19,7 @@ pub(super) struct Companions(Vec<Child>);
 impl Companions {
     /// Makes `flags` those of the first of `nodes` nodes, and starts the others on the ports after its own.
     pub(super) fn start(flags: &mut Flags, nodes: u16, folder: &Path) -> Result<Self> {
+        // All are bound before any is let go, so the peer ports differ.
         let free =
             Result::<Vec<_>, _>::from_iter((0..nodes).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))))?;
         for listener in free {
@@ -50,7 +52,7 @@ impl Companions {
                 .arg(&files_dir)
                 .arg("--data-dir")
                 .arg(folder.join(format!("node-{id}")));
-            let log = std::fs::File::create(folder.join(format!("node-{id}.log")))?;
+            let log = std::fs::File::create(log_path(folder, id))?;
             // In a group of their own, Ctrl-C does not reach them before this node has stopped its job.
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0);
             #[cfg(target_os = "linux")]
@@ -73,24 +75,20 @@ impl Companions {
     pub(super) async fn failure(&mut self, first_id: i32, folder: &Path) -> anyhow::Error {
         loop {
             for (child, id) in self.0.iter_mut().zip(first_id + 1..) {
-                if child
-                    .try_wait()
-                    .ok()
-                    .flatten()
-                    .and_then(|status| status.code())
-                    .is_some_and(|code| code != 0)
+                if let Ok(Some(status)) = child.try_wait()
+                    && status.code().is_some_and(|code| code != 0)
                 {
-                    let log =
-                        std::fs::read_to_string(folder.join(format!("node-{id}.log"))).unwrap_or_default();
-                    return anyhow::anyhow!(
-                        "node {id} has failed with {}",
-                        log.lines().last().unwrap_or_default()
-                    );
+                    let log = std::fs::read_to_string(log_path(folder, id)).unwrap_or_default();
+                    return anyhow!("node {id} has failed with {}", log.lines().last().unwrap_or_default());
                 }
             }
-            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
+}
+
+fn log_path(folder: &Path, id: i32) -> PathBuf {
+    folder.join(format!("node-{id}.log"))
 }
 
 impl Drop for Companions {

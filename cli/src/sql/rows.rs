@@ -27,6 +27,12 @@ struct Grid {
 }
 
 impl Grid {
+    fn hold_heading(&mut self) {
+        let over_signs = self.is_updating.then(String::new);
+        let names = self.names.iter().map(|name| output::escape(name).into_owned());
+        self.held.push(over_signs.into_iter().chain(names).collect());
+    }
+
     fn push(&mut self, sign: &str, row: &RawValue) -> Result<()> {
         let values: HashMap<String, &RawValue> = serde_json::from_str(row.get())?;
         let cell = |name: &String| match values.get(name).map_or("null", |value| value.get()) {
@@ -35,13 +41,8 @@ impl Grid {
                 output::escape(&serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())).into_owned()
             }
         };
-        self.held.push(
-            self.is_updating
-                .then(|| sign.to_owned())
-                .into_iter()
-                .chain(self.names.iter().map(cell))
-                .collect(),
-        );
+        let sign = self.is_updating.then(|| sign.to_owned());
+        self.held.push(sign.into_iter().chain(self.names.iter().map(cell)).collect());
         if self.widths.is_empty() && self.held.len() < FIRST_ROWS { Ok(()) } else { self.flush() }
     }
 
@@ -67,13 +68,11 @@ pub(super) fn print(events: impl Iterator<Item = Result<QueryEvent>>, format: Fo
             _ if IS_INTERRUPTED.load(Ordering::Relaxed) => return grid.flush(),
             QueryEvent::Start { columns, updating, notices } => {
                 notices.iter().for_each(|notice| output::notice(notice));
-                (grid.names, grid.is_updating) =
-                    (columns.into_iter().map(|column| column.name).collect(), updating);
-                let heading = updating
-                    .then(String::new)
-                    .into_iter()
-                    .chain(grid.names.iter().map(|it| output::escape(it).into()));
-                grid.held.extend((format == Format::Table).then(|| heading.collect()));
+                grid.names = columns.into_iter().map(|column| column.name).collect();
+                grid.is_updating = updating;
+                if format == Format::Table {
+                    grid.hold_heading();
+                }
             }
             QueryEvent::Insert(row) if format == Format::Json && !grid.is_updating => output::json(&row)?,
             change @ (QueryEvent::Insert(_) | QueryEvent::Retract(_)) if format == Format::Json => {

@@ -57,6 +57,18 @@ enum Compression {
     Zstd,
 }
 
+impl Compression {
+    fn codec(self) -> Codec {
+        match self {
+            Self::None => Codec::None,
+            Self::Gzip => Codec::Gzip,
+            Self::Snappy => Codec::Snappy,
+            Self::Lz4 => Codec::Lz4,
+            Self::Zstd => Codec::Zstd,
+        }
+    }
+}
+
 fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once([':', '=']).ok_or("write NAME:VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
@@ -93,7 +105,7 @@ fn open(mut client: Client, flags: &Produce) -> Result<Producer> {
     }
     client.choose_partitions(&flags.topic, flags.partition.as_slice())?;
     let message_bytes_max = settings::message_bytes_max(&mut client, &flags.topic)?;
-    Producer::new(client, &flags.topic, Codec::ALL[flags.compression as usize], message_bytes_max)
+    Producer::new(client, &flags.topic, flags.compression.codec(), message_bytes_max)
 }
 
 fn copy(mut splitter: Splitter, producer: &mut Producer, flags: &Produce) -> Result<()> {

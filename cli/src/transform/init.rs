@@ -53,12 +53,9 @@ pub(super) fn run(Flags { folder, language }: &Flags, format: Format) -> Result<
         Language::Rust => (RUST, SDK),
         Language::Go => (GO, &[]),
     };
-    let files = project.iter().map(|(path, text)| (path, text.replace("{{name}}", &name)));
-    let files = Vec::from_iter(
-        files
-            .chain(sdk.iter().map(|(path, text)| (path, (*text).to_owned())))
-            .map(|(path, text)| (folder.join(path), text)),
-    );
+    let filled = project.iter().map(|(path, text)| (folder.join(path), text.replace("{{name}}", &name)));
+    let copied = sdk.iter().map(|(path, text)| (folder.join(path), (*text).to_owned()));
+    let files = Vec::from_iter(filled.chain(copied));
     for (path, _) in &files {
         ensure!(path.symlink_metadata().is_err(), "{} exists already; name a new folder", path.display());
     }

@@ -4,7 +4,6 @@ mod build;
 mod init;
 mod logs;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +15,7 @@ use crate::job::{changed, print_deployment};
 use crate::output::{self, Format, Table, row};
 use crate::position::Position;
 use crate::target::{Target, key_value};
-use crate::time;
+use crate::{text_file, time};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -128,12 +127,7 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
 }
 
 pub(crate) fn read_module(path: &Path) -> Result<Vec<u8>> {
-    let mut wasm = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MODULE_BYTES_MAX as u64 + 1).read_to_end(&mut wasm));
-    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(length <= MODULE_BYTES_MAX, "{} is larger than {} MiB", path.display(), MODULE_BYTES_MAX >> 20);
-    Ok(wasm)
+    text_file::read_bytes(path, MODULE_BYTES_MAX)
 }
 
 fn deploy(api: &Api, flags: Deploy, format: Format) -> Result<()> {
