@@ -57,7 +57,9 @@ export class Results {
     const place = this.vacant.pop() ?? this.added++;
     this.rows.set(place, row);
     if (!this.isUpdating) return void this.rows.delete(place - APPENDED_MAX);
-    this.places.get(row)?.push(place) ?? this.places.set(row, [place]);
+    const others = this.places.get(row);
+    if (others) others.push(place);
+    else this.places.set(row, [place]);
     if (this.rows.size > UPDATING_MAX) this.ending = { error: `the console holds ${count(UPDATING_MAX)} rows that may change; use \`logmill sql\`` };
   }
 

@@ -53,6 +53,7 @@ pub(crate) async fn admit(
         }
         if !matches!(terms.right, Right::None) {
             let user = identify(&node.client, &peer, request.headers()).await?;
+            // Handlers rely on this to refuse a name that is not UTF-8.
             let parameters = parameters.map_err(|fault| Reply::new(fault.status(), fault.body_text()))?;
             check(&node.client, &user, terms.right, parameters.iter().next().map_or("", |(_, name)| name))?;
             request.extensions_mut().insert(user);

@@ -1,4 +1,4 @@
-//! `/v1/jobs`.
+//! `/v1/jobs`: deploys, shows, steers and deletes jobs.
 
 use std::collections::BTreeMap;
 
@@ -107,26 +107,23 @@ pub(crate) async fn list(
 
 pub(crate) async fn status(
     State(processor): State<Processor>,
-    name: Result<Path<String>, PathRejection>,
+    Path(name): Path<String>,
 ) -> Result<Json<JobStatus>, Reply> {
-    let Path(name) = name?;
     blocking(move || processor.status(&name)).await.map(Json)
 }
 
 pub(crate) async fn explain(
     State(processor): State<Processor>,
-    name: Result<Path<String>, PathRejection>,
+    Path(name): Path<String>,
 ) -> Result<Json<Vec<Explanation>>, Reply> {
-    let Path(name) = name?;
     blocking(move || processor.explain(&name)).await.map(Json)
 }
 
 pub(crate) async fn delete(
     State(processor): State<Processor>,
     query: RawQuery,
-    name: Result<Path<String>, PathRejection>,
+    Path(name): Path<String>,
 ) -> Result<StatusCode, Reply> {
     refuse_query(query)?;
-    let Path(name) = name?;
     blocking(move || processor.delete(&name)).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,14 +1,15 @@
 //! A node's HTTP port: the API of `docs/http.md`, the schema registry, the metrics and the console.
 //!
-//! A request passes the guard against other sites' pages (`browser`), then gets its user and is checked for the right
+//! A request passes the guard against other sites' pages (`cross_site`), then gets its user and is checked for the right
 //! that its row in `routes` names (`access`). Every refusal is a JSON [`Refusal`], apart from the registry's.
 
 mod access;
 mod backup;
+mod bodies;
 mod browse;
-mod browser;
 mod cluster;
 mod console;
+mod cross_site;
 mod jobs;
 mod listener;
 mod metrics;
@@ -28,6 +29,7 @@ use logmill_broker::Client;
 use logmill_processor::Processor;
 use tokio::net::TcpListener;
 
+pub use bodies::BODY_BYTES_MAX;
 pub use cluster::RebalanceRequest;
 pub use jobs::{DeployRequest, Snapshot};
 pub use queries::{Proposal, QueryRequest};
@@ -36,9 +38,6 @@ use refusal::Reply;
 #[doc(hidden)]
 pub use routes::methods_and_paths;
 pub use transforms::{TransformRequest, Wasm};
-
-/// The largest request body, which has room for the largest module.
-pub const BODY_BYTES_MAX: usize = 48 << 20;
 
 /// What the routes serve.
 #[derive(Clone)]
@@ -78,8 +77,8 @@ pub async fn serve(listener: TcpListener, node: Node) -> std::io::Result<()> {
             Reply::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
-        .layer(from_fn(listener::take_turns))
-        .layer(from_fn_with_state(node.clone(), browser::guard))
+        .layer(from_fn(bodies::take_turns))
+        .layer(from_fn_with_state(node.clone(), cross_site::guard))
         .with_state(node);
     axum::serve(listener, routes.into_make_service_with_connect_info::<listener::Peer>()).await
 }

@@ -1,32 +1,19 @@
-//! Takes the connections of the HTTP port, with or without TLS, and bounds them and the memory of their bodies.
+//! Takes the connections of the HTTP port, with or without TLS, and bounds their number.
 
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
-use axum::body::HttpBody;
-use axum::extract::Request;
 use axum::extract::connect_info::Connected;
-use axum::http::StatusCode;
-use axum::middleware::Next;
-use axum::response::Response;
 use axum::serve::IncomingStream;
 use logmill_broker::{Client, Eviction, Place, Places};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use crate::refusal::Reply;
-
 const CONNECTIONS_MAX: usize = 512;
-/// Requests with larger bodies take turns, so many at once and each for so long.
-const SMALL_BODY_BYTES: u64 = 256 << 10;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
-const TURN_MAX: Duration = Duration::from_secs(120);
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -137,13 +124,4 @@ impl AsyncWrite for Connection {
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         self.stream(context)?.poll_shutdown(context)
     }
-}
-
-pub(crate) async fn take_turns(request: Request, next: Next) -> Result<Response, Reply> {
-    if request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY_BYTES) {
-        return Ok(next.run(request).await);
-    }
-    let _turn = LARGE_BODIES.acquire().await;
-    let late = |_| Reply::new(StatusCode::REQUEST_TIMEOUT, format!("a large request may take {TURN_MAX:?}"));
-    tokio::time::timeout(TURN_MAX, next.run(request)).await.map_err(late)
 }

@@ -17,7 +17,7 @@ use crate::browse::find;
 use crate::refusal::{Reply, blocking};
 
 const PARTITIONS_MAX: usize = 100;
-/// Over all partitions, which get equal shares.
+/// Over all partitions, which get equal shares. A tail may give twice as many.
 const RECORDS_MAX: usize = 1000;
 /// Of each key, value and header. The rest is cut off.
 const SHOWN_BYTES_MAX: usize = 16 << 10;

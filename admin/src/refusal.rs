@@ -99,10 +99,8 @@ impl From<logmill_broker::Refusal> for Reply {
 
 /// Ignoring `?dry_run=true` would do for real what was meant as a trial.
 pub(crate) fn refuse_query(RawQuery(query): RawQuery) -> Result<(), Reply> {
-    let refusal = |_| {
-        Reply::new(StatusCode::BAD_REQUEST, "this route takes no query; a deploy's options go in its body")
-    };
-    query.map(refusal).map_or(Ok(()), Err)
+    const CAUSE: &str = "this route takes no query; a deploy's options go in its body";
+    if query.is_some() { Err(Reply::new(StatusCode::BAD_REQUEST, CAUSE)) } else { Ok(()) }
 }
 
 /// The broker's and the processor's calls block, so they run off the thread that answers `/readyz`.

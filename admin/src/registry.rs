@@ -70,7 +70,7 @@ fn row(method: Method, path: &'static str, right: Right, serve: fn(&Registry, &C
         async move |State(node): State<Node>, Extension(user), Path(path), Query(query), body: Bytes| {
             let (processor, call) =
                 (Processor::from_ref(&node), Call { client: node.client, user, path, query, body });
-            let work = move || call.check().and_then(|()| serve(processor.registry(), &call));
+            let work = move || call.check_query().and_then(|()| serve(processor.registry(), &call));
             respond(tokio::task::spawn_blocking(work).await.unwrap_or_else(|fault| Err(refusal(500, fault))))
         };
     let mut route = route(method, path, right, handler);
@@ -101,6 +101,14 @@ fn refusal(error_code: u32, message: impl ToString) -> Refusal {
     Refusal { error_code, message: message.to_string() }
 }
 
+/// Fields that are not supported may be there, if they are null.
+fn refuse_fields(others: &BTreeMap<String, Value>, error_code: u32) -> Result<(), Refusal> {
+    match others.iter().find(|(_, value)| !value.is_null()) {
+        Some((name, _)) => Err(refusal(error_code, format!("the field `{name}` is not supported"))),
+        None => Ok(()),
+    }
+}
+
 struct Call {
     client: Client,
     user: User,
@@ -120,7 +128,8 @@ struct Submitted {
 }
 
 impl Call {
-    fn check(&self) -> Result<(), Refusal> {
+    /// Others of Confluent's parameters pass only with a value that asks for nothing.
+    fn check_query(&self) -> Result<(), Refusal> {
         // `subject` narrows a search by id, and here an id has one meaning in all subjects.
         let is_known = |(name, value): &(&String, &String)| match name.as_str() {
             "deleted" | "permanent" | "normalize" | "verbose" | "defaultToGlobal" | "subject" => true,
@@ -145,6 +154,11 @@ impl Call {
 
     fn subject(&self) -> &str {
         &self.path["subject"]
+    }
+
+    /// The subject whose level is meant, or `None` for that of the whole registry.
+    fn scope(&self) -> Option<&str> {
+        self.path.get("subject").map(String::as_str)
     }
 
     /// `None` for the latest.
@@ -185,9 +199,7 @@ impl Call {
 
     fn schema(&self) -> Result<Schema, Refusal> {
         let Submitted { mut schema, schema_type, references, others } = self.body(BAD_SCHEMA)?;
-        if let Some((name, _)) = others.iter().find(|(_, value)| !value.is_null()) {
-            return Err(refusal(BAD_SCHEMA, format!("the field `{name}` is not supported")));
-        }
+        refuse_fields(&others, BAD_SCHEMA)?;
         let (kind, mut references) = (schema_type.unwrap_or(Kind::Avro), references.unwrap_or_default());
         for reference in &references {
             let allowed = self.client.check(&self.user, Operation::Describe, guard_of(&reference.subject));
@@ -268,23 +280,21 @@ fn compatibility(registry: &Registry, call: &Call) -> Answer {
 }
 
 fn level(registry: &Registry, call: &Call) -> Answer {
-    let level = registry.level(call.path.get("subject").map(String::as_str), call.flag("defaultToGlobal"))?;
+    let level = registry.level(call.scope(), call.flag("defaultToGlobal"))?;
     Ok(json!({"compatibilityLevel": level}))
 }
 
 fn set_level(registry: &Registry, call: &Call) -> Answer {
     let mut fields: BTreeMap<String, Value> = call.body(BAD_LEVEL)?;
     let name = fields.remove("compatibility").unwrap_or_default();
-    if let Some((other, _)) = fields.iter().find(|(_, value)| !value.is_null()) {
-        return Err(refusal(BAD_LEVEL, format!("the field `{other}` is not supported")));
-    }
+    refuse_fields(&fields, BAD_LEVEL)?;
     let level: Level = serde_json::from_value(name.as_str().unwrap_or_default().to_uppercase().into())
         .map_err(|error| refusal(BAD_LEVEL, error))?;
-    registry.set_level(call.path.get("subject").map(String::as_str), Some(level))?;
+    registry.set_level(call.scope(), Some(level))?;
     Ok(json!({"compatibility": level}))
 }
 
 fn unset_level(registry: &Registry, call: &Call) -> Answer {
     let before = level(registry, call)?;
-    registry.set_level(call.path.get("subject").map(String::as_str), None).map(|()| before)
+    registry.set_level(call.scope(), None).map(|()| before)
 }
