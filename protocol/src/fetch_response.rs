@@ -5,7 +5,6 @@
 use bytes::{BufMut, Bytes, BytesMut};
 
 use crate::batch::{AbortedTransaction, varint};
-use crate::frame::LENGTH_BYTES;
 use crate::ids::{Offset, TopicId};
 use crate::{ErrorCode, StrBytes};
 
@@ -43,6 +42,7 @@ pub struct FetchResponse {
 impl FetchResponse {
     /// The frame, with its length, in pieces.
     pub fn encode(self, version: i16, correlation_id: i32) -> Vec<Bytes> {
+        // The first piece is the frame's length, which is known last.
         let mut out = Pieces { version, done: vec![Bytes::new()], open: BytesMut::with_capacity(1024) };
         out.open.put_i32(correlation_id);
         out.end_struct();
@@ -58,7 +58,7 @@ impl FetchResponse {
         out.end_struct();
         out.done.push(out.open.freeze());
         let length: usize = out.done.iter().map(Bytes::len).sum();
-        out.done[0] = Bytes::copy_from_slice(&(length as u32).to_be_bytes()[..LENGTH_BYTES]);
+        out.done[0] = Bytes::copy_from_slice(&(length as u32).to_be_bytes());
         out.done
     }
 }

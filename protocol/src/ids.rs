@@ -96,9 +96,9 @@ impl TopicId {
     }
 
     /// An id of the same lineage. No cluster may see one id twice, since its files and replicas outlive a topic.
-    pub fn descendant(self, random: uuid::Uuid) -> Self {
+    pub fn descendant(self, random: Uuid) -> Self {
         let mut bytes = random.into_bytes();
         bytes[..Self::LINEAGE_BYTES].copy_from_slice(self.lineage());
-        Self(uuid::Uuid::from_bytes(bytes))
+        Self(Uuid::from_bytes(bytes))
     }
 }

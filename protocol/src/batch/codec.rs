@@ -48,7 +48,11 @@ impl Codec {
 
     /// Appends the compressed form of `records` to `out`.
     pub(super) fn compress(self, records: &[u8], out: &mut Vec<u8>) {
-        let written: io::Result<()> = (|| match self {
+        self.try_compress(records, out).expect("compressing into memory cannot fail");
+    }
+
+    fn try_compress(self, records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+        match self {
             Self::None => out.write_all(records),
             Self::Gzip => {
                 let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
@@ -64,8 +68,7 @@ impl Codec {
                 Ok(encoder.try_finish()?)
             }
             Self::Zstd => out.write_all(&zstd::bulk::compress(records, zstd::DEFAULT_COMPRESSION_LEVEL)?),
-        })();
-        written.expect("compressing into memory cannot fail");
+        }
     }
 }
 
@@ -84,11 +87,8 @@ fn xerial_blocks(body: &[u8], out: &mut Vec<u8>, bytes_max: usize) -> Result<(),
     while !rest.is_empty() {
         let (length, after) = rest.split_first_chunk().ok_or_else(cut_short)?;
         rest = after;
-        snappy_block(
-            rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?,
-            out,
-            bytes_max,
-        )?;
+        let block = rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?;
+        snappy_block(block, out, bytes_max)?;
     }
     Ok(())
 }

@@ -58,7 +58,8 @@ fn main() -> ExitCode {
         while let Some(seed) = next_seed() {
             let plan = Plan::of(seed, flags.nodes, &flags.fault);
             tracing::info!("{plan:?}");
-            let (report, mut totals) = (simulate(&plan), totals.lock().unwrap());
+            let report = simulate(&plan);
+            let mut totals = totals.lock().unwrap();
             if !report.complaints.is_empty() {
                 println!("{}", describe(&plan, &report));
                 totals.0 += 1;

@@ -88,6 +88,7 @@ fn check_read(
                 key => keys.extend(key),
             }
         } else if outcome != Outcome::Ok || is_replaced {
+            // It need not be there.
         } else if write.is_tombstone {
             // A reader that is slow may miss a tombstone, but the last ones are quick.
             if read.is_final && write.key.is_some_and(|key| keys.contains(&key)) {

@@ -62,7 +62,8 @@ pub fn run<T: 'static>(seed: u64, main: impl Future<Output = T> + 'static) -> (T
     let (now_us, tasks, woken, timers, paused, digest) = Default::default();
     let random = SmallRng::seed_from_u64(seed);
     EXECUTOR.set(Some(Executor { random, now_us, tasks, serial: 0, woken, timers, paused, digest }));
-    let (mut outcome, mut polls) = (start(Owner::default(), main), (0, 0));
+    let mut outcome = start(Owner::default(), main);
+    let (mut instant_us, mut polls) = (0, 0);
     loop {
         if let Ok(outcome) = outcome.try_recv() {
             while let Some(task) = with(|executor| executor.tasks.pop_first()) {
@@ -71,8 +72,9 @@ pub fn run<T: 'static>(seed: u64, main: impl Future<Output = T> + 'static) -> (T
             return (outcome, with(|executor| executor.digest.finish()));
         }
         let Some((id, mut future, waker)) = with(Executor::next) else { continue };
-        polls = if polls.0 == self::now_us() { (polls.0, polls.1 + 1) } else { (self::now_us(), 0) };
-        assert!(polls.1 < POLLS_AT_ONCE_MAX, "time stands still");
+        polls = if instant_us == self::now_us() { polls + 1 } else { 0 };
+        instant_us = self::now_us();
+        assert!(polls < POLLS_AT_ONCE_MAX, "time stands still");
         let is_pending = future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending();
         let mut future = Some(future);
         with(|executor| match executor.tasks.get_mut(&id) {

@@ -11,6 +11,10 @@ use tokio::sync::mpsc;
 use super::executor::{self, Owner, chance, draw, draw_scale, now_us, sleep_ms, sleep_until_us};
 
 /// The two ends of a connection have the numbers 2n and 2n + 1.
+fn other_end(link: LinkId) -> LinkId {
+    LinkId(link.0 ^ 1)
+}
+
 struct End {
     node: usize,
     door: Door,
@@ -66,18 +70,25 @@ impl Wires {
     /// Breaks a connection, with all that is on its way.
     pub fn reset_one(&mut self) {
         let Some(link) = self.ends.keys().copied().nth(draw(0..self.ends.len().max(1))) else { return };
-        for link in [link, LinkId(link.0 ^ 1)] {
-            self.ends.remove(&link).into_iter().for_each(|end| end.door.hear(link, News::Closed));
+        for link in [link, other_end(link)] {
+            self.break_end(link);
         }
     }
 
     /// The other nodes find their connections to this one closed, and it does not.
     pub fn abandon(&mut self, node: usize) {
         let theirs = Vec::from_iter(
-            self.ends.iter().filter(|(_, end)| end.node == node).map(|(link, _)| LinkId(link.0 ^ 1)),
+            self.ends.iter().filter(|(_, end)| end.node == node).map(|(link, _)| other_end(*link)),
         );
         for link in theirs {
-            self.ends.remove(&link).into_iter().for_each(|end| end.door.hear(link, News::Closed));
+            self.break_end(link);
+        }
+    }
+
+    /// Tells that end's node, and not the other.
+    fn break_end(&mut self, link: LinkId) {
+        if let Some(end) = self.ends.remove(&link) {
+            end.door.hear(link, News::Closed);
         }
     }
 
@@ -85,7 +96,7 @@ impl Wires {
         let (sent, mut queue) = mpsc::unbounded_channel::<(u64, Option<Bytes>)>();
         self.ends.insert(link, End { node: from, door, sent });
         executor::spawn(Owner::default(), async move {
-            let other = LinkId(link.0 ^ 1);
+            let other = other_end(link);
             while let Some((due_us, frame)) = queue.recv().await {
                 sleep_until_us(due_us).await;
                 while wires(|wires| wires.cut.contains(&(from, to)) && wires.ends.contains_key(&other)) {

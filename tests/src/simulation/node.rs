@@ -64,6 +64,15 @@ impl Run {
         [self.owner, self.thread_owner].into_iter().for_each(executor::resume);
     }
 
+    /// For a future of the node's own, which may start threads.
+    pub fn spawn(&self, mut future: Pin<Box<dyn Future<Output = ()>>>) {
+        let nursery = self.nursery.clone();
+        executor::spawn(
+            self.owner,
+            std::future::poll_fn(move |context| nursery.enter(|| future.as_mut().poll(context))),
+        );
+    }
+
     /// Returns once its jobs have stopped.
     pub async fn stop_jobs(&self) {
         if let Some(processor) = self.processor.take() {
@@ -206,16 +215,5 @@ impl World {
         };
         let start = || Processor::with_limits(run.door.client(), Limits::default(), folders);
         run.processor.replace(Some(run.nursery.enter(start).expect("the processor starts")));
-    }
-}
-
-impl Run {
-    /// For a future of the node's own, which may start threads.
-    pub fn spawn(&self, mut future: Pin<Box<dyn Future<Output = ()>>>) {
-        let nursery = self.nursery.clone();
-        executor::spawn(
-            self.owner,
-            std::future::poll_fn(move |context| nursery.enter(|| future.as_mut().poll(context))),
-        );
     }
 }

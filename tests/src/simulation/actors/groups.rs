@@ -11,8 +11,12 @@ use crate::history::{Commit, Event, Outcome};
 use crate::simulation::executor::now_us;
 use crate::simulation::kafka::{Kafka, Target, outcome};
 
-/// All but the last are also transactional ids.
-pub(super) const GROUPS: [&str; 4] = ["old", "new", "late", "plain"];
+/// Those of transactions, each also their transactional id: of version 1, of version 2, and after a lasting harm.
+pub(super) const OLD_GROUP: &str = "old";
+pub(super) const NEW_GROUP: &str = "new";
+pub(super) const LATE_GROUP: &str = "late";
+const PLAIN_GROUP: &str = "plain";
+pub(super) const GROUPS: [&str; 4] = [OLD_GROUP, NEW_GROUP, LATE_GROUP, PLAIN_GROUP];
 pub(super) const OFFSET_TOPIC: &str = "kept";
 
 impl Kafka {
@@ -45,7 +49,7 @@ impl Kafka {
 
     pub(super) async fn commit_along(&mut self) {
         while self.goes_on().await {
-            let (name, offset) = (GROUPS[3].to_owned(), self.world.serial() as i64);
+            let (name, offset) = (PLAIN_GROUP.to_owned(), self.world.serial() as i64);
             let commit = Commit { name, offset, outcome: Outcome::Unknown, transaction: None, ended: 0 };
             self.world.note(Event::Commit(commit.clone()));
             if self.commit(&commit.name, OFFSET_TOPIC, offset).await.is_ok() {

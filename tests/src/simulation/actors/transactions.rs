@@ -13,7 +13,7 @@ use logmill_protocol::messages::{
 };
 use logmill_protocol::{ErrorCode, wire_text};
 
-use super::groups::{GROUPS, OFFSET_TOPIC};
+use super::groups::{LATE_GROUP, NEW_GROUP, OFFSET_TOPIC, OLD_GROUP};
 use crate::history::{Commit, Event, Outcome};
 use crate::simulation::executor::{chance, draw, now_us, pick, sleep_ms};
 use crate::simulation::kafka::{Kafka, NO_ANSWER, Place, Target, outcome};
@@ -60,8 +60,8 @@ impl Kafka {
             if is_rival {
                 sleep_ms(draw(0..5000)).await;
             }
-            let mut session =
-                self.session(GROUPS[usize::from(is_version_2)], is_version_2, pick(&[700, 4000])).await;
+            let id = if is_version_2 { NEW_GROUP } else { OLD_GROUP };
+            let mut session = self.session(id, is_version_2, pick(&[700, 4000])).await;
             while self.transaction(&mut session, is_rival && chance(0.5)).await.is_ok()
                 && self.goes_on().await
             {}
@@ -70,7 +70,7 @@ impl Kafka {
 
     pub(super) async fn commit_one_transaction(&mut self) {
         loop {
-            let mut session = self.session(GROUPS[2], true, 10_000).await;
+            let mut session = self.session(LATE_GROUP, true, 10_000).await;
             if self.transaction(&mut session, false).await.is_ok() {
                 return;
             }
