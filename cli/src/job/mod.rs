@@ -72,13 +72,15 @@ pub(crate) struct Deploy {
 }
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
-    let (api, format) = (target.api()?, target.format());
+    // Not for `run`, which needs no node, and so no password or certificate.
+    let api = || target.api();
+    let format = target.format();
     match command {
-        Command::Deploy(flags) => deploy(&api, flags, format),
+        Command::Deploy(flags) => deploy(&api()?, flags, format),
         Command::Run(flags) => run::run(flags),
-        Command::List if format == Format::Json => output::json(&api.list()?),
+        Command::List if format == Format::Json => output::json(&api()?.list()?),
         Command::List => {
-            let rows = api.list()?.into_iter().map(|job| {
+            let rows = api()?.list()?.into_iter().map(|job| {
                 let counts = job.counts;
                 row![
                     job.name,
@@ -92,24 +94,28 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
             Table::new(&["job", "state", "records_in", "records_out", "backlog", "watermark_ms"], rows)
                 .print(format)
         }
-        Command::Status { name } if format == Format::Json => output::json(&api.status(&name)?),
-        Command::Status { name } => status::print(&api.status(&name)?),
-        Command::Explain { name } if format == Format::Json => output::json(&api.explain(&name)?),
-        Command::Explain { name } => explain::print(&api.explain(&name)?),
-        Command::Pause { name } => changed(&api.act(&name, "pause")?, "Paused", format),
-        Command::Resume { name } => changed(&api.act(&name, "resume")?, "Resumed", format),
+        Command::Status { name } if format == Format::Json => output::json(&api()?.status(&name)?),
+        Command::Status { name } => status::print(&api()?.status(&name)?),
+        Command::Explain { name } if format == Format::Json => output::json(&api()?.explain(&name)?),
+        Command::Explain { name } => explain::print(&api()?.explain(&name)?),
+        Command::Pause { name } => changed(&api()?.act(&name, "pause")?, "Paused", format),
+        Command::Resume { name } => changed(&api()?.act(&name, "resume")?, "Resumed", format),
         Command::Drain { name } => {
+            let api = api()?;
             api.act::<JobStatus>(&name, "drain")?;
             changed(&progress::follow(&api, &name)?, "Drained", format)
         }
         Command::Snapshot { name } => {
-            let taken: Snapshot = api.act(&name, "snapshot")?;
+            let taken: Snapshot = api()?.act(&name, "snapshot")?;
             if format == Format::Json { output::json(&taken) } else { output::line(&taken.snapshot) }
         }
-        Command::Replay { name } => replayed(api.act(&name, "replay")?, format),
-        Command::Delete { names } => output::for_each_name(&names, &["job", "status"], format, |name| {
-            api.delete(name).map(|()| row![name, "deleted"])
-        }),
+        Command::Replay { name } => replayed(api()?.act(&name, "replay")?, format),
+        Command::Delete { names } => {
+            let api = api()?;
+            output::for_each_name(&names, &["job", "status"], format, |name| {
+                api.delete(name).map(|()| row![name, "deleted"])
+            })
+        }
     }
 }
 
@@ -186,4 +192,19 @@ fn summary(deployment: &Deployment, kind: &str) -> Vec<String> {
         kept_state.iter().map(|operator| format!("{} the state of {operator}.", tense("Kept", "keep"))),
     );
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    #[test]
+    fn a_run_on_files_ignores_how_a_node_would_be_reached() {
+        let words = ["logmill", "job", "run", "missing.sql", "--tls-ca", "missing.pem"];
+        let Ok(crate::Command::Job(admin)) = crate::Command::try_parse_from(words) else {
+            panic!("it is a command of jobs");
+        };
+        let error = super::run(admin.command, &admin.target).unwrap_err();
+        assert_eq!(error.to_string(), "cannot read missing.sql");
+    }
 }

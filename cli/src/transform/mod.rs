@@ -102,28 +102,41 @@ fn duration_ms(text: &str) -> Result<u64, &'static str> {
 }
 
 pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
-    let (api, format) = (target.api()?, target.format());
-    let own = |name: &str| -> Result<&Api> {
-        ensure!(
-            api.status(name)?.transform.is_some(),
-            "{name} is a job of SQL, not a transform; use `logmill job`"
-        );
-        Ok(&api)
+    // Not for `init` and `build`, which need no node, and so no password or certificate.
+    let api = || target.api();
+    let format = target.format();
+    let act = |name: &str, action: &str, verb: &str| -> Result<()> {
+        let api = api()?;
+        ensure_transform(&api, name)?;
+        changed(&api.act(name, action)?, verb, format)
     };
     match command {
         Command::Init(flags) => init::run(&flags, format),
         Command::Build { folder } => build::run(&folder, format),
-        Command::Deploy(flags) => deploy(&api, flags, format),
-        Command::List => list(&api, format),
-        Command::Logs(flags) => own(&flags.name).and_then(|_| logs::run(target.connect()?, &flags, format)),
-        Command::Pause { name } => changed(&own(&name)?.act(&name, "pause")?, "Paused", format),
-        Command::Resume { name } => changed(&own(&name)?.act(&name, "resume")?, "Resumed", format),
+        Command::Deploy(flags) => deploy(&api()?, flags, format),
+        Command::List => list(&api()?, format),
+        Command::Logs(flags) => {
+            ensure_transform(&api()?, &flags.name)?;
+            logs::run(target.connect()?, &flags, format)
+        }
+        Command::Pause { name } => act(&name, "pause", "Paused"),
+        Command::Resume { name } => act(&name, "resume", "Resumed"),
         Command::Delete { names } => {
+            let api = api()?;
             output::for_each_name(&names, &["transform", "status"], format, |name| {
-                own(name)?.delete(name).map(|()| row![name, "deleted"])
+                ensure_transform(&api, name)?;
+                api.delete(name).map(|()| row![name, "deleted"])
             })
         }
     }
+}
+
+fn ensure_transform(api: &Api, name: &str) -> Result<()> {
+    ensure!(
+        api.status(name)?.transform.is_some(),
+        "{name} is a job of SQL, not a transform; use `logmill job`"
+    );
+    Ok(())
 }
 
 pub(crate) fn read_module(path: &Path) -> Result<Vec<u8>> {
