@@ -12,8 +12,8 @@ use crate::functions::arithmetic::{Arithmetic, negate};
 use crate::functions::{self, logic, nested, pattern};
 use crate::limits::MAX_EXPRESSION_DEPTH;
 use crate::scalar::{Bound, Call, Param, Scalar};
-use crate::syntax::tree::{Invocation, chain};
-use crate::syntax::{field_name, position};
+use crate::syntax::position;
+use crate::syntax::tree::{Invocation, chain, field_name};
 use crate::types::Type;
 
 /// Is offered each part of an expression first, outermost first, and may bind it in its own way.

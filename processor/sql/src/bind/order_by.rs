@@ -16,7 +16,7 @@ use crate::error::{At, Result, refuse};
 use crate::functions::logic;
 use crate::plan::Frame;
 use crate::scalar::Scalar;
-use crate::syntax::tree::outermost;
+use crate::syntax::tree::{item_expression, outermost};
 use crate::syntax::{position, query_position};
 use crate::types::Type;
 
@@ -86,14 +86,12 @@ impl Binder {
         let names = Scope::names_of(rows.named_columns()[..width].to_vec(), None);
         let (mut order, mut next_hidden) = (Vec::new(), width..);
         for item in items {
-            let listed =
-                select.into_iter().flat_map(|select| select.projection.iter().map_while(expression_of));
+            let mut listed =
+                select.into_iter().flat_map(|select| select.projection.iter().map_while(item_expression));
             let column = match is_hidden(&item) {
                 true => next_hidden.next(),
                 false if matches!(item.expr, Expr::Identifier(_)) => None,
-                false => {
-                    listed.into_iter().position(|expr| *expr == item.expr && !matches!(expr, Expr::Value(_)))
-                }
+                false => listed.position(|expr| *expr == item.expr && !matches!(expr, Expr::Value(_))),
             };
             let value = match column {
                 Some(column) => rows.column(column),
@@ -111,13 +109,6 @@ impl Binder {
             order.push(Ordered::new(item, value)?);
         }
         Ok((rows, width, order))
-    }
-}
-
-fn expression_of(item: &SelectItem) -> Option<&Expr> {
-    match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-        _ => None,
     }
 }
 

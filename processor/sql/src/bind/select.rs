@@ -12,8 +12,8 @@ use crate::error::{At, Result, refuse, unsupported};
 use crate::functions::nested;
 use crate::limits::MAX_COLUMNS;
 use crate::scalar::Scalar;
-use crate::syntax::tree::outermost;
-use crate::syntax::{field_name, name_position};
+use crate::syntax::name_position;
+use crate::syntax::tree::{field_name, item_expression, outermost};
 use crate::types::Type;
 
 impl Binder {
@@ -87,10 +87,7 @@ fn refuse_foreign_clauses(select: &Select, at: Location) -> Result<()> {
 
 /// The expressions in a `SELECT`'s list.
 pub(super) fn expressions(select: &Select) -> impl Iterator<Item = &Expr> {
-    select.projection.iter().filter_map(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-        _ => None,
-    })
+    select.projection.iter().filter_map(item_expression)
 }
 
 fn items(scope: &Scope, select: &Select) -> Result<Vec<(String, Scalar)>> {

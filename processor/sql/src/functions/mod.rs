@@ -1,8 +1,9 @@
 //! Operators, casts and built-in functions, with Flink's meaning.
 //!
-//! A function exists only if it is in one of the `FUNCTIONS` lists, or the job declares it in `wasm`. Its entry checks the arguments and
-//! says how to compute the result.
+//! A function exists only if it is in one of the `FUNCTIONS` lists, or the job declares it in `wasm`. Its entry
+//! checks the arguments and says how to compute the result.
 
+mod address;
 pub(crate) mod arithmetic;
 pub(crate) mod array;
 mod cast;
@@ -10,6 +11,7 @@ mod decimal;
 mod encoding;
 mod interval;
 mod json;
+mod json_build;
 mod json_path;
 pub(crate) mod logic;
 mod math;
@@ -62,11 +64,13 @@ pub(crate) const AGGREGATES: &[&str] = &[
 type Function = (&'static str, fn(Call) -> Bound);
 
 const LISTS: &[&[Function]] = &[
+    address::FUNCTIONS,
     array::FUNCTIONS,
     cast::FUNCTIONS,
     encoding::FUNCTIONS,
     interval::FUNCTIONS,
     json::FUNCTIONS,
+    json_build::FUNCTIONS,
     logic::FUNCTIONS,
     math::FUNCTIONS,
     nested::FUNCTIONS,

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Subscript, WindowType,
+    FunctionArguments, Ident, SelectItem, Subscript, WindowType,
 };
 use sqlparser::tokenizer::Location;
 
@@ -67,6 +67,22 @@ impl<'a> Invocation<'a> {
             }
         }
         Ok(values)
+    }
+}
+
+/// The name of the field in `.name`.
+pub(crate) fn field_name(access: &AccessExpr) -> Option<&Ident> {
+    match access {
+        AccessExpr::Dot(Expr::Identifier(name)) => Some(name),
+        _ => None,
+    }
+}
+
+/// `None` for a `*`.
+pub(crate) fn item_expression(item: &SelectItem) -> Option<&Expr> {
+    match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
     }
 }
 

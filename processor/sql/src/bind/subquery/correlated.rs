@@ -18,8 +18,8 @@ use crate::error::{At, Result, SqlError, refuse};
 use crate::functions::{cast, logic};
 use crate::plan::JoinKind;
 use crate::scalar::Scalar;
-use crate::syntax::tree::{Invocation, outermost};
-use crate::syntax::{field_name, position, query_position};
+use crate::syntax::tree::{Invocation, field_name, outermost};
+use crate::syntax::{position, query_position};
 use crate::types::Type;
 
 pub(super) struct Subquery<'a> {
