@@ -5,6 +5,8 @@ use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
 
 use crate::error::{excerpt, suggestion};
 
+pub(crate) const DAY_MS: i64 = 86_400_000;
+
 /// How far the zone's clocks are ahead of UTC at an instant. Beyond the calendar's range it is zero.
 pub(crate) fn offset_ms(instant_ms: i64, zone: Tz) -> i64 {
     DateTime::from_timestamp_millis(instant_ms).map_or(0, |instant| {

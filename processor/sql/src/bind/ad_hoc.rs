@@ -1,13 +1,12 @@
 //! A query that somebody watches: declarations, and then at most one `SELECT`.
 
+use super::settings::MINI_BATCH;
 use super::table::shown;
 use super::{Binder, calc};
 use crate::error::{At, Result, refuse};
 use crate::plan::{QueryColumn, QueryPlan};
 use crate::syntax::query_position;
 use crate::syntax::statement::{Insert, Statement};
-
-const MINI_BATCH: &str = "table.exec.mini-batch.enabled";
 
 pub(crate) fn query(statements: &[Statement]) -> Result<Option<QueryPlan>> {
     let (mut binder, mut selected) = (Binder::new(statements, Vec::new())?, None);

@@ -71,6 +71,14 @@ pub(super) fn calc(
     Relation::new(Calc { filter, projections }, [input.clone()], shape)
 }
 
+/// Where a value is in a projection, after adding it if need be.
+pub(super) fn place(projection: &mut Vec<(String, Scalar)>, name: &str, value: &Scalar) -> usize {
+    projection.iter().position(|(_, known)| known == value).unwrap_or_else(|| {
+        projection.push((name.to_owned(), value.clone()));
+        projection.len() - 1
+    })
+}
+
 /// Applies the list of names in `name (a, b)`, if there is one.
 pub(super) fn rename(input: &Relation, name: &Ident, names: &[&Ident]) -> Result<Relation> {
     if names.is_empty() {

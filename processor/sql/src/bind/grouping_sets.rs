@@ -84,7 +84,7 @@ pub(super) fn expand(
     keys: &[Scalar],
     sets: &[Set],
 ) -> Result<(Relation, Vec<Scalar>), String> {
-    let signatures = Vec::from_iter(keys.iter().map(|key| Column::of("", key, &input.columns).signature));
+    let signatures = Vec::from_iter(keys.iter().map(|key| Column::signature_of(key, &input.columns)));
     let (mut columns, mut grouped, mut masked) = (input.columns.clone(), Vec::new(), Vec::new());
     for (index, key) in keys.iter().enumerate() {
         if sets.iter().all(|set| set.contains(&index)) {

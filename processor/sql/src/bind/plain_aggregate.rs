@@ -1,9 +1,9 @@
 //! Aggregation with no window, whose results are updated as rows come.
 
-use super::aggregate::{Aggregates, place};
-use super::calc;
+use super::aggregate::Aggregates;
+use super::calc::{self, place};
 use super::relation::{Column, Columns, Layout, Relation, Shape, Step};
-use crate::plan::{self, Key, Operator};
+use crate::plan::{self, Operator};
 use crate::scalar::Scalar;
 
 /// It reads every column of its input, which is a projection made for it.
@@ -49,11 +49,4 @@ pub(super) fn groups(input: &Relation, keys: &[Scalar], aggregates: &Aggregates)
     let named = groups.named_columns();
     let key_columns = keys.iter().filter_map(|key| sorted.iter().position(|(_, known)| *known == key));
     calc::project(&groups, key_columns.chain(sorted.len()..named.len()).map(|at| named[at].clone()).collect())
-}
-
-impl Column {
-    /// This column as a key, at a position in an operator's input.
-    pub(super) fn key(&self, column: usize) -> Key {
-        Key { column, signature: format!("{} {}", self.signature, self.ty) }
-    }
 }

@@ -176,17 +176,6 @@ impl Step for Rank {
     }
 }
 
-impl Layout {
-    /// Calls whose arguments are bound columns, as they are in a batch.
-    pub(super) fn aggregates(&self, calls: &[Aggregate]) -> Vec<Aggregate> {
-        let moved = |call: &Aggregate| Aggregate {
-            argument: call.argument.map(|at| self.position(at)),
-            ..call.clone()
-        };
-        calls.iter().map(moved).collect()
-    }
-}
-
 /// The first rows of each partition: the columns of `input`, and then the rank.
 pub(super) fn top(input: &Relation, order: Order, limit: u64) -> Result<Relation, String> {
     let is_earliest = matches!(&order.sorts[..], [only] if !only.is_descending && input.columns[only.column].role.is_event_time());

@@ -11,7 +11,7 @@ use arrow::datatypes::SchemaRef;
 
 use crate::Expression;
 use crate::limits::{MAX_COLUMNS, MAX_QUERY_DEPTH};
-use crate::plan::{Operator, Window};
+use crate::plan::{Aggregate, Key, Operator, Window};
 use crate::scalar::Scalar;
 use crate::types::Type;
 
@@ -46,6 +46,11 @@ impl Role {
         matches!(self, Self::EventTime | Self::WindowTime(_))
     }
 
+    /// Whether it is an event time or a processing time.
+    pub fn is_time(self) -> bool {
+        self.is_event_time() || self == Self::ProcessingTime
+    }
+
     pub fn window(self) -> Option<Window> {
         match self {
             Self::WindowStart(window) | Self::WindowEnd(window) | Self::WindowTime(window) => Some(window),
@@ -66,7 +71,17 @@ impl Column {
             None if value.is_call_of("PROCTIME") => Role::ProcessingTime,
             None => Role::Plain,
         };
-        Self { role, ..Self::new(name, value.ty.clone(), value.signature(&|index| &input[index].signature)) }
+        Self { role, ..Self::new(name, value.ty.clone(), Self::signature_of(value, input)) }
+    }
+
+    /// The signature of an expression over `input`.
+    pub fn signature_of(value: &Scalar, input: &[Column]) -> String {
+        value.signature(&|index| &input[index].signature)
+    }
+
+    /// This column as a key, at a position in an operator's input.
+    pub fn key(&self, column: usize) -> Key {
+        Key { column, signature: format!("{} {}", self.signature, self.ty) }
     }
 }
 
@@ -126,6 +141,15 @@ impl Layout {
     pub fn compile(&self, value: &Scalar) -> Expression {
         value.compile(&self.schema, &|column| self.position(column))
     }
+
+    /// Calls whose arguments are bound columns, as they are in a batch.
+    pub fn aggregates(&self, calls: &[Aggregate]) -> Vec<Aggregate> {
+        let moved = |call: &Aggregate| Aggregate {
+            argument: call.argument.map(|at| self.position(at)),
+            ..call.clone()
+        };
+        calls.iter().map(moved).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -161,9 +185,7 @@ impl Relation {
         if depth > MAX_QUERY_DEPTH {
             return Err(format!("this query is more than {MAX_QUERY_DEPTH} steps deep"));
         }
-        if shape.columns.len() > MAX_COLUMNS {
-            return Err(format!("a table or query may have {MAX_COLUMNS} columns at most"));
-        }
+        check_width(shape.columns.len())?;
         Ok(Self(Rc::new(Bound { shape, inputs, step: Box::new(step), depth })))
     }
 
@@ -189,6 +211,13 @@ impl Relation {
             .map(|(index, column)| (column.name.clone(), self.column(index)))
             .collect()
     }
+}
+
+pub(super) fn check_width(columns: usize) -> Result<(), String> {
+    if columns > MAX_COLUMNS {
+        return Err(format!("a table or query may have {MAX_COLUMNS} columns at most"));
+    }
+    Ok(())
 }
 
 /// The columns that expressions read.

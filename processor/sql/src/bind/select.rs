@@ -5,12 +5,11 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::relation::Relation;
+use super::relation::{Relation, check_width};
 use super::scope::{Name, Scope, resolve};
 use super::{Binder, aggregate, calc, current_watermark, group, over};
 use crate::error::{At, Result, refuse, unsupported};
 use crate::functions::nested;
-use crate::limits::MAX_COLUMNS;
 use crate::scalar::Scalar;
 use crate::syntax::name_position;
 use crate::syntax::tree::{field_name, item_expression, outermost};
@@ -112,9 +111,7 @@ fn items(scope: &Scope, select: &Select) -> Result<Vec<(String, Scalar)>> {
             }
             _ => return unsupported(at, "an item of this SELECT"),
         }
-        if columns.len() > MAX_COLUMNS {
-            return refuse(at, format!("a table or query may have {MAX_COLUMNS} columns at most"));
-        }
+        check_width(columns.len()).at(at)?;
     }
     Ok(columns)
 }

@@ -10,6 +10,8 @@ use crate::error::{Result, START};
 use crate::plan::Parallelism;
 use crate::syntax::statement::Statement;
 
+pub(super) const MINI_BATCH: &str = "table.exec.mini-batch.enabled";
+
 /// Flink's settings that tune its runtime and change no result. A name that ends in a dot is a family.
 const TUNING: &[&str] = &[
     "execution.checkpointing.",
@@ -50,7 +52,7 @@ impl Settings {
             zone: options.parse("table.local-time-zone", clock::parse_zone)?.unwrap_or(Tz::UTC),
             idle_timeout: options.duration("table.exec.source.idle-timeout")?,
             state_ttl: options.duration("table.exec.state.ttl")?.filter(|ttl| !ttl.is_zero()),
-            is_mini_batch: options.flag("table.exec.mini-batch.enabled")?,
+            is_mini_batch: options.flag(MINI_BATCH)?,
             parallelism: parallelism(&mut options, notices),
         };
         options.choice("execution.runtime-mode", &[("streaming", ())])?;

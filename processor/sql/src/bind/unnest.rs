@@ -51,7 +51,7 @@ pub(super) fn over(unnested: &Relation, input: &Relation) -> Result<Relation, St
 
 /// The columns of `input`, then the element.
 pub(super) fn relation(input: &Relation, array: Scalar) -> Result<Relation, String> {
-    let signature = format!("UNNEST({})", Column::of("", &array, &input.columns).signature);
+    let signature = format!("UNNEST({})", Column::signature_of(&array, &input.columns));
     let element = Column::new("element", array::element_type(&array.ty), signature);
     let columns = input.columns.iter().cloned().chain([element]).collect();
     let shape = Shape { columns, is_updating: input.is_updating, unique_keys: Vec::new() };

@@ -84,6 +84,6 @@ fn listed(rows: &[Vec<Scalar>], types: &[Type]) -> Result<Relation, String> {
     };
     let list = array::of(rows.iter().map(row).collect::<Result<_, _>>()?)?;
     let (relation, columns) =
-        unnest::expand(&one_row(Column::of("", &list, &[]).signature)?, list, false, false)?;
+        unnest::expand(&one_row(Column::signature_of(&list, &[]))?, list, false, false)?;
     calc::project(&relation, columns)
 }

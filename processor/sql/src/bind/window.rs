@@ -3,18 +3,17 @@
 use chrono_tz::Tz;
 use sqlparser::ast::Expr;
 
-use super::relation::{Relation, Role};
+use super::relation::Relation;
 use super::scope::{Scope, resolve};
 use super::window_assign::{NAMES, assign};
 use super::{Binder, expression};
+use crate::clock::DAY_MS;
 use crate::error::{At, Result, refuse};
 use crate::limits::{MAX_WINDOW_DAYS, MAX_WINDOWS_OF_A_ROW};
 use crate::plan::{Window, WindowKind};
 use crate::syntax::position;
 use crate::syntax::tree::Invocation;
 use crate::types::Type;
-
-const DAY_MS: i64 = 86_400_000;
 
 impl Binder {
     pub(super) fn window_function(&mut self, call: &Invocation) -> Result<Relation> {
@@ -79,7 +78,7 @@ pub(super) fn lengths_of(function: &str) -> &'static [&'static str] {
 
 pub(super) fn check_time(input: &Relation, column: usize) -> Result<(), String> {
     let column = &input.columns[column];
-    if column.role.is_event_time() || column.role == Role::ProcessingTime {
+    if column.role.is_time() {
         return Ok(());
     }
     Err(format!(

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::aggregate::{Aggregates, place};
-use super::calc;
+use super::aggregate::Aggregates;
+use super::calc::{self, place};
 use super::relation::{Column, Columns, Layout, Relation, Role, Shape, Step};
 use super::window_assign::{Unassigned, reads_window, unassigned, window_columns};
-use crate::plan::{self, Emit, Key, Operator, Window, WindowKind};
+use crate::plan::{self, Emit, Operator, Window, WindowKind};
 use crate::scalar::Scalar;
 use crate::types::Type;
 
@@ -86,11 +86,8 @@ pub(super) fn panes(
     let mut sorted: Vec<(Column, &Scalar)> = plain.into_iter().map(|key| (describe(key), key)).collect();
     sorted.sort_by(|a, b| a.0.signature.cmp(&b.0.signature));
     let (mut prepared, mut columns, mut planned_keys) = (Vec::new(), Vec::new(), Vec::new());
-    for (Column { signature, ty, role, .. }, key) in &sorted {
-        planned_keys.push(Key {
-            column: place(&mut prepared, signature, key),
-            signature: format!("{signature} {ty}"),
-        });
+    for (described @ Column { signature, ty, role, .. }, key) in &sorted {
+        planned_keys.push(described.key(place(&mut prepared, signature, key)));
         let role = if *role == Role::WindowStart(window) { *role } else { Role::Plain };
         columns.push(Column { role, ..Column::new(signature, ty.clone(), signature) });
     }
@@ -155,6 +152,6 @@ fn rows_before(
         return Ok(None);
     }
     let Some(Unassigned { rows, partition }) = unassigned(input)? else { return Ok(None) };
-    let keys = BTreeSet::from_iter(keys.iter().map(|key| Column::of("", key, &rows.columns).signature));
+    let keys = BTreeSet::from_iter(keys.iter().map(|key| Column::signature_of(key, &rows.columns)));
     Ok((!is_session || partition.map(BTreeSet::from_iter) == Some(keys)).then_some(rows))
 }

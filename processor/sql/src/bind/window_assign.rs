@@ -154,7 +154,7 @@ fn session_rows(
     bounds: &[Column],
 ) -> Result<Relation, String> {
     let mut named = source.named_columns();
-    let partition = partition.iter().map(|key| super::aggregate::place(&mut named, "key", key)).collect();
+    let partition = partition.iter().map(|key| calc::place(&mut named, "key", key)).collect();
     let keyed = calc::project(source, named)?;
     let shape = Shape::append_only([&keyed.columns, bounds].concat());
     Relation::new(SessionRows(plan::SessionRows { window, time_column, partition }), [keyed], shape)
@@ -212,7 +212,7 @@ pub(super) fn unassigned(relation: &Relation) -> Result<Option<Unassigned>, Stri
     let (input, filter, values, time, partition) = if let Some(assign) = relation.step_as::<Assign>() {
         let (source, mut values) = (assign.source.clone(), assign.calc.projections.clone());
         values[source.columns.len()..].iter_mut().for_each(|value| *value = Scalar::null(value.ty.clone()));
-        let partition = assign.partition.iter().map(|key| Column::of("", key, &source.columns).signature);
+        let partition = assign.partition.iter().map(|key| Column::signature_of(key, &source.columns));
         (assign.source.clone(), None, values, assign.time_column, Some(partition.collect()))
     } else if let Some(Calc { filter, projections }) = relation.step_as() {
         let computed = projections.iter().filter(|value| value.as_column().is_none());

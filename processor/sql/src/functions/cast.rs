@@ -168,11 +168,7 @@ fn between_numbers(call: Call, ty: Type) -> Bound {
         Type::Decimal(_, scale) => call.decimal(
             ty,
             or_fail(to, move |row| {
-                let (digits, from_scale) = if from.is_approximate() {
-                    decimal::from_double(row.double(0))?
-                } else {
-                    (row.exact(0).0, row.exact(0).1.into())
-                };
+                let (digits, from_scale) = decimal::from_argument(row, 0)?;
                 decimal::rescale(i256::from_i128(digits), from_scale, scale.into(), Rounding::HalfUp)?
                     .to_i128()
             }),

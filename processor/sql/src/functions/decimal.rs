@@ -8,7 +8,7 @@ use arrow::datatypes::i256;
 use datafusion_common::ScalarValue;
 
 use crate::error::excerpt;
-use crate::scalar::{Bound, Scalar};
+use crate::scalar::{Bound, Row, Scalar};
 use crate::types::{MAX_DECIMAL_DIGITS, Type};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -149,4 +149,14 @@ pub(super) fn from_double(value: f64) -> Option<(i128, i32)> {
         let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
         Some((parse(mantissa, places as u8)?, places as i32 - exponent.parse::<i32>().ok()?))
     })
+}
+
+/// The digits and scale of an argument of any numeric type. `None` unless it is finite.
+#[inline]
+pub(super) fn from_argument(row: Row, position: usize) -> Option<(i128, i32)> {
+    if row.ty(position).is_approximate() {
+        return from_double(row.double(position));
+    }
+    let (digits, scale) = row.exact(position);
+    Some((digits, scale.into()))
 }

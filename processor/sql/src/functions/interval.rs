@@ -8,10 +8,9 @@ use chrono::{Datelike, Months, NaiveDateTime};
 
 use super::arithmetic::{Arithmetic, negate};
 use super::{Function, cast, constant_text, decimal};
+use crate::clock::DAY_MS;
 use crate::scalar::{Bound, Call, Param, Scalar, stored, wall_clock};
 use crate::types::Type;
-
-pub(super) const DAY_MS: i64 = 86_400_000;
 
 pub(super) const FUNCTIONS: &[Function] =
     &[("INTERVAL", literal), ("TIMESTAMPADD", timestamp_add), ("TIMESTAMPDIFF", timestamp_difference)];

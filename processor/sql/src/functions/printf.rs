@@ -77,10 +77,7 @@ impl Specifier<'_> {
                 format!("{:x}", (row.integer(position) as u64) << unused_bits >> unused_bits)
             }
             'f' if ty.is_numeric() && !ty.is_integer() => {
-                let (digits, scale) = match ty.is_approximate() {
-                    true => decimal::from_double(row.double(position))?,
-                    false => (row.exact(position).0, row.exact(position).1.into()),
-                };
+                let (digits, scale) = decimal::from_argument(row, position)?;
                 let places = u8::try_from(self.precision.unwrap_or(6)).ok().filter(|places| *places <= 38)?;
                 let rounded =
                     decimal::rescale(i256::from_i128(digits), scale, places.into(), Rounding::HalfUp)?;

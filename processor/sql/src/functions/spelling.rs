@@ -6,8 +6,7 @@ use arrow::array::{Array, AsArray};
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 
 use super::decimal;
-use super::interval::DAY_MS;
-use crate::clock;
+use crate::clock::{self, DAY_MS};
 use crate::scalar::Row;
 use crate::types::Type;
 

@@ -8,10 +8,10 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime, TimeDelta, Timelike};
 
 use super::cast::{convert, stored_reading};
 use super::decimal::{self, Rounding};
-use super::interval::{DAY_MS, Unit, add_months};
+use super::interval::{Unit, add_months};
 use super::time_pattern::Pattern;
 use super::{Function, cast, constant_text, spelling};
-use crate::clock;
+use crate::clock::{self, DAY_MS};
 use crate::scalar::Param::{Any, Integer, Moment, Number, Text};
 use crate::scalar::{Bound, Call, Row, Scalar, wall_clock};
 use crate::types::Type;
@@ -230,11 +230,10 @@ fn to_instant(call: Call) -> Bound {
 
 /// The first argument times a power of ten, rounded down.
 fn scaled(row: Row, exponent: i32) -> Option<i64> {
-    let (digits, scale) = match row.ty(0) {
-        ty if ty.is_integer() => return row.integer(0).checked_mul(10_i64.pow(exponent as u32)),
-        ty if ty.is_approximate() => decimal::from_double(row.double(0))?,
-        _ => (row.exact(0).0, row.exact(0).1.into()),
-    };
+    if row.ty(0).is_integer() {
+        return row.integer(0).checked_mul(10_i64.pow(exponent as u32));
+    }
+    let (digits, scale) = decimal::from_argument(row, 0)?;
     let whole =
         decimal::rescale(arrow::datatypes::i256::from_i128(digits), scale, exponent, Rounding::Floor)?;
     whole.to_i128()?.try_into().ok()

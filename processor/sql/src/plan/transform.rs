@@ -14,7 +14,7 @@ use super::{
 };
 use crate::bind::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_AHEAD};
 use crate::scalar::{Call, Scalar};
-use crate::types::Type;
+use crate::types::{self, Type};
 
 const TIME: Type = Type::TimestampLtz(3, Tz::UTC);
 const TIME_COLUMN: usize = 1;
@@ -93,9 +93,7 @@ impl Transform {
             ("offset", Type::BigInt),
         ];
         columns.extend(self.is_keyed.then_some(("key", Type::Bytes)));
-        let schema = Schema::new(Vec::from_iter(
-            columns.iter().map(|(name, ty)| arrow::datatypes::Field::new(*name, ty.arrow(), true)),
-        ));
+        let schema = types::schema(columns.iter().map(|(name, ty)| (*name, ty)));
         // A read batch has the key before the metadata.
         let (metadata, key) = schema.fields().split_at(Self::KEY_COLUMN);
         let (read_schema, count) = (Schema::new([key, metadata].concat()), columns.len());
@@ -136,6 +134,6 @@ impl Transform {
             watermark: self.module.uses_event_time().then_some(watermark),
             read_schema: Arc::new(read_schema),
         };
-        (source, Arc::new(schema))
+        (source, schema)
     }
 }

@@ -164,8 +164,7 @@ impl OwnCall {
             if undecided.true_count() == 0 {
                 break;
             }
-            let can_fail = scalar.node().is_some_and(|node| node.can_fail);
-            let next = if can_fail {
+            let next = if scalar.can_fail() {
                 operand.evaluate_selection(batch, &undecided)
             } else {
                 operand.evaluate(batch)

@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use chrono::{DateTime, NaiveDateTime};
 
 use super::Arguments;
-use crate::clock;
+use crate::clock::{self, DAY_MS};
 use crate::types::Type;
 
 enum Values<'a> {
@@ -191,8 +191,6 @@ impl<'a> Row<'a> {
         wall_clock(self.integer(position), self.ty(position))
     }
 }
-
-const DAY_MS: i64 = 86_400_000;
 
 /// A `TIME` falls on 1 January 1970.
 pub(crate) fn wall_clock(stored: i64, ty: &Type) -> Result<NaiveDateTime, String> {

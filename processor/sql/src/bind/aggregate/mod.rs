@@ -7,6 +7,7 @@ mod typed;
 
 use sqlparser::ast::{Expr, NullTreatment};
 
+use super::calc::place;
 use super::relation::Column;
 use crate::error::{At, Result, refuse};
 use crate::functions::logic;
@@ -99,8 +100,7 @@ impl Aggregates {
     pub fn plan(&self, input: &[Column], prepared: &mut Vec<(String, Scalar)>) -> Vec<(Aggregate, Column)> {
         let mut planned: Vec<(Aggregate, Column)> = Vec::new();
         for Accumulated { function, argument, is_distinct, ty } in &self.calls {
-            let over =
-                argument.as_ref().map_or("*".to_owned(), |value| Column::of("", value, input).signature);
+            let over = argument.as_ref().map_or("*".to_owned(), |value| Column::signature_of(value, input));
             let name = match function {
                 AggregateFunction::Lag(offset) => format!("LAG({over}, {offset})"),
                 _ => format!("{}({}{over})", function.name(), if *is_distinct { "DISTINCT " } else { "" }),
@@ -119,12 +119,4 @@ impl Aggregates {
         }
         planned
     }
-}
-
-/// Where a value is in a projection, after adding it if need be.
-pub(super) fn place(projection: &mut Vec<(String, Scalar)>, name: &str, value: &Scalar) -> usize {
-    projection.iter().position(|(_, known)| known == value).unwrap_or_else(|| {
-        projection.push((name.to_owned(), value.clone()));
-        projection.len() - 1
-    })
 }

@@ -5,11 +5,12 @@ pub(super) mod window;
 use sqlparser::ast::{Expr, Select};
 use sqlparser::tokenizer::Location;
 
-use super::aggregate::{self, Aggregates, place};
+use super::aggregate::{self, Aggregates};
+use super::calc::{self, place};
 use super::rank::{self, Order, Sort, UNLIMITED};
-use super::relation::{Column, Columns, Layout, Relation, Role, Shape, Step};
+use super::relation::{Column, Columns, Layout, Relation, Shape, Step};
 use super::scope::Scope;
-use super::{calc, row_number, select};
+use super::{row_number, select};
 use crate::error::{At, Result, refuse};
 use crate::functions::nested;
 use crate::plan::{self, Aggregate, AggregateFunction, Frame, Operator};
@@ -95,7 +96,7 @@ impl Stage<'_> {
     fn extend(&self, input: &Relation) -> Result<Relation, String> {
         let OverWindow { partition, order, frame } = &self.window;
         let (mut prepared, mut counter) = (input.named_columns(), Aggregates::default());
-        let name = |value| Column::of("", value, &input.columns).signature;
+        let name = |value| Column::signature_of(value, &input.columns);
         let partition = partition.iter().map(|key| place(&mut prepared, &name(key), key)).collect();
         let sorts = Vec::from_iter(order.iter().map(|item| item.place(&input.columns, &mut prepared)));
         counter.add(AggregateFunction::Count, None, false, Type::BigInt);
@@ -133,9 +134,10 @@ pub(super) const TIME_ORDER: &str =
 
 /// Whether rows can come out in this order as they stream in.
 pub(super) fn is_in_time_order(rows: &Relation, sorts: &[Sort]) -> bool {
-    let is_time = |role: Role| role.is_event_time() || role == Role::ProcessingTime;
     !rows.is_updating
-        && sorts.first().is_some_and(|first| !first.is_descending && is_time(rows.columns[first.column].role))
+        && sorts
+            .first()
+            .is_some_and(|first| !first.is_descending && rows.columns[first.column].role.is_time())
 }
 
 /// The columns of `rows`, then the results of `calls`. See [`is_in_time_order`].

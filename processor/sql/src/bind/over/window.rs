@@ -6,7 +6,7 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use crate::bind::aggregate::place;
+use crate::bind::calc::place;
 use crate::bind::rank::Sort;
 use crate::bind::relation::Column;
 use crate::bind::scope::Scope;
@@ -40,7 +40,7 @@ impl Ordered {
 
     /// Adds the value, which is over `input`, to a projection if need be.
     pub fn place(&self, input: &[Column], prepared: &mut Vec<(String, Scalar)>) -> Sort {
-        let column = place(prepared, &Column::of("", &self.value, input).signature, &self.value);
+        let column = place(prepared, &Column::signature_of(&self.value, input), &self.value);
         Sort { column, is_descending: self.is_descending, has_nulls_first: self.has_nulls_first }
     }
 }

@@ -4,10 +4,10 @@ mod readings;
 
 use sqlparser::ast::{Expr, Ident, OrderByExpr, OrderBySort};
 
-use super::aggregate::place;
+use super::calc::{self, place};
 use super::relation::{Column, Columns, Layout, Relation, Role, Shape, Step};
 use super::scope::Scope;
-use super::{Binder, calc, window};
+use super::{Binder, window};
 use crate::error::{At, Result, refuse, suggestion};
 use crate::functions::logic;
 use crate::limits::MAX_PATTERN_VARIABLES;
@@ -122,7 +122,7 @@ fn time(scope: &Scope, clause: &Clause) -> Result<usize> {
     let Some(first) = clause.order_by.first() else { return refuse(clause.at, message) };
     let time = column(scope, "ORDER BY", &first.expr)?;
     let role = scope.relation.columns[time].role;
-    if is_descending(first) || !(role.is_event_time() || role == Role::ProcessingTime) {
+    if is_descending(first) || !role.is_time() {
         return refuse(position(&first.expr), message);
     }
     if let (Role::ProcessingTime, Some(second)) = (role, clause.order_by.get(1)) {

@@ -5,7 +5,8 @@
 
 use sqlparser::ast::Expr;
 
-use crate::bind::aggregate::{self, Aggregates, place};
+use crate::bind::aggregate::{self, Aggregates};
+use crate::bind::calc::place;
 use crate::bind::expression::{self, Expressions};
 use crate::bind::relation::{Column, Layout, Role, columns_of};
 use crate::bind::scope::{Name, Scope};

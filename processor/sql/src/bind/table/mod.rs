@@ -22,12 +22,11 @@ use std::cell::OnceCell;
 use chrono_tz::Tz;
 
 use super::expression;
-use super::relation::{Column, Relation};
+use super::relation::{Column, Relation, check_width};
 use super::scope::{Name, Scope, resolve};
 use super::settings::Settings;
 use crate::error::{At, Result, refuse};
 use crate::functions::logic;
-use crate::limits::MAX_COLUMNS;
 use crate::scalar::Scalar;
 use crate::syntax::position;
 use crate::syntax::statement::{ColumnKind, CreateTable};
@@ -135,12 +134,7 @@ fn names(columns: &[Column]) -> Vec<Name> {
 }
 
 fn columns(create: &CreateTable, zone: Tz) -> Result<(Vec<Column>, Vec<Origin>)> {
-    if create.columns.len() > MAX_COLUMNS {
-        return refuse(
-            create.name.span.start,
-            format!("a table or query may have {MAX_COLUMNS} columns at most"),
-        );
-    }
+    check_width(create.columns.len()).at(create.name.span.start)?;
     let (mut columns, mut origins) = (Vec::<Column>::new(), Vec::new());
     for definition in &create.columns {
         let (name, at) = (&definition.name.value, definition.name.span.start);
