@@ -146,8 +146,8 @@ impl Binder {
     fn finish(mut self, sinks: Vec<(String, Relation)>) -> JobPlan {
         let mut seen = BTreeSet::new();
         self.notices.retain(|notice| seen.insert(notice.clone()));
-        let (Settings { state_ttl, is_mini_batch, parallelism, .. }, (nodes, explanation)) =
-            (self.settings, lower::nodes(sinks));
+        let Settings { state_ttl, is_mini_batch, parallelism, .. } = self.settings;
+        let (nodes, explanation) = lower::nodes(sinks);
         self.notices.extend(nodes.iter().filter(|_| state_ttl.is_none()).filter_map(|node| {
             let (id, kept) = (&node.id, node.operator.growth()?);
             Some(format!(

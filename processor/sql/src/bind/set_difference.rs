@@ -30,22 +30,8 @@ impl Binder {
         let (union, at) = (union_all(&branches)?, branches[1].0);
         let (left, right) = (&union.inputs[0], &union.inputs[1]);
         if keeps_copies {
-            let flagged = |rows: &Relation, side: usize| {
-                let flag = |own| {
-                    (
-                        "flag".to_owned(),
-                        if own == side {
-                            Scalar::literal(Type::Boolean, true)
-                        } else {
-                            Scalar::null(Type::Boolean)
-                        },
-                    )
-                };
-                calc::project(rows, [rows.named_columns(), vec![flag(0), flag(1)]].concat())
-                    .map(|rows| (at, rows))
-                    .at(at)
-            };
-            return self.repeated(kind, &union_all(&[flagged(left, 0)?, flagged(right, 1)?])?).at(at);
+            let both = [(at, flagged(left, 0).at(at)?), (at, flagged(right, 1).at(at)?)];
+            return self.repeated(kind, &union_all(&both)?).at(at);
         }
         let width = left.columns.len();
         let same = |index: usize| {
@@ -80,4 +66,14 @@ impl Binder {
             (0..width).map(|index| (both.columns[index].name.clone(), rows.column(index))).collect(),
         )
     }
+}
+
+/// The columns of `rows`, then one for each of the two queries: true for query `own`, and NULL for the other.
+fn flagged(rows: &Relation, own: usize) -> Result<Relation, String> {
+    let flags = [0, 1].map(|side| {
+        let value =
+            if side == own { Scalar::literal(Type::Boolean, true) } else { Scalar::null(Type::Boolean) };
+        ("flag".to_owned(), value)
+    });
+    calc::project(rows, rows.named_columns().into_iter().chain(flags).collect())
 }

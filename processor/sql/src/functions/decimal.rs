@@ -69,13 +69,11 @@ pub(super) fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Optio
             Rounding::Floor => is_negative,
             Rounding::Ceiling => !is_negative,
         };
-    quotient.checked_add(i256::from_i128(if !away {
-        0
-    } else if is_negative {
-        -1
-    } else {
-        1
-    }))
+    match (away, is_negative) {
+        (false, _) => Some(quotient),
+        (true, true) => quotient.checked_sub(i256::ONE),
+        (true, false) => quotient.checked_add(i256::ONE),
+    }
 }
 
 /// The digits of the same number at another scale, or `None` on overflow.

@@ -103,12 +103,12 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 
 /// `name` is in upper case.
 pub(crate) fn call(name: &str, arguments: Vec<Scalar>, zone: Tz) -> Bound {
-    let Some((_, bind)) = functions().find(|(names, _)| names.split(' ').any(|known| known == name)) else {
+    let is_among = |names: &str| names.split(' ').any(|known| known == name);
+    let Some((_, bind)) = functions().find(|(names, _)| is_among(names)) else {
         if let Some(declared) = wasm::find(name) {
             return declared.bind(Call::new(name, arguments));
         }
-        if let Some((_, ours)) = FOREIGN.iter().find(|(names, _)| names.split(' ').any(|known| known == name))
-        {
+        if let Some((_, ours)) = FOREIGN.iter().find(|(names, _)| is_among(names)) {
             return Err(format!("there is no function `{name}`; use {ours}"));
         }
         let known = names().chain(AGGREGATES.iter().copied());

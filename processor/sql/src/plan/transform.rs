@@ -71,7 +71,7 @@ impl Transform {
             updating: false,
             details: match &node.operator {
                 Operator::Sink(sink) => vec![format!("writes topic {}", sink.topic)],
-                _ => explain::details(node, &[]).drain(..1).collect(),
+                _ => explain::details(node, &[]).into_iter().take(1).collect(),
             },
         });
         JobPlan {

@@ -150,10 +150,15 @@ impl Window {
         if is_open(slice.first_end) {
             return Some(slice);
         }
+        // A binary search for the first open window.
         let (step_ms, mut closed_end, mut first_end) = (self.step_ms(), slice.first_end, slice.last_end);
         while first_end - closed_end >= 2 * step_ms {
             let middle = closed_end + (first_end - closed_end) / step_ms / 2 * step_ms;
-            *(if is_open(middle) { &mut first_end } else { &mut closed_end }) = middle;
+            if is_open(middle) {
+                first_end = middle;
+            } else {
+                closed_end = middle;
+            }
         }
         is_open(first_end).then_some(Slice { first_end, ..slice })
     }

@@ -42,21 +42,28 @@ impl Scalar {
             return out.extend([".", name.as_text().unwrap_or_default()]);
         }
         let is_infix = self.is_infix();
-        out.extend((!is_infix).then_some([node.name.as_str(), "("]).into_iter().flatten());
+        if !is_infix {
+            out.extend([node.name.as_str(), "("]);
+        }
         for (index, argument) in node.arguments.iter().enumerate() {
             match (index, is_infix) {
                 (0, _) => {}
                 (_, true) => out.extend([" ", &node.name, " "]),
                 (_, false) => out.push_str(", "),
             }
-            let is_enclosed = is_infix && argument.is_infix();
-            out.extend(is_enclosed.then_some('('));
-            argument.write(out, column);
-            out.extend(is_enclosed.then_some(')'));
+            if is_infix && argument.is_infix() {
+                out.push('(');
+                argument.write(out, column);
+                out.push(')');
+            } else {
+                argument.write(out, column);
+            }
         }
         if node.name.ends_with("CAST") && self.ty != Type::Null {
             out.extend([" AS ", &self.ty.to_string()]);
         }
-        out.extend((!is_infix).then_some(')'));
+        if !is_infix {
+            out.push(')');
+        }
     }
 }

@@ -22,9 +22,9 @@ pub(super) fn cut(tokens: &mut Vec<TokenWithSpan>) -> Result<Option<(Location, C
         is_word(&three[0].token, "ON") && is_word(&three[1].token, "CONFLICT") && is_clause
     };
     let Some(start) = tokens.windows(3).position(is_start) else { return Ok(None) };
-    let (at, is_at) = (tokens[start].span.start, |ahead, word| {
-        tokens.get(start + ahead).is_some_and(|next: &TokenWithSpan| is_word(&next.token, word))
-    });
+    let at = tokens[start].span.start;
+    let is_at =
+        |ahead: usize, word: &str| tokens.get(start + ahead).is_some_and(|next| is_word(&next.token, word));
     let choices =
         [("DEDUPLICATE", Conflict::Deduplicate), ("NOTHING", Conflict::Nothing), ("ERROR", Conflict::Error)];
     let is_last = start > 0 && (start + 4 == tokens.len() || is_at(4, "EMIT"));

@@ -36,7 +36,11 @@ pub(super) fn statement(
 
 /// Takes the mark off a statement's tokens, and says whether there was one.
 pub(super) fn cut(tokens: &mut Vec<TokenWithSpan>) -> bool {
-    tokens[0].token == MARK && tokens.remove(0).token == MARK
+    let is_marked = tokens[0].token == MARK;
+    if is_marked {
+        tokens.remove(0);
+    }
+    is_marked
 }
 
 pub(super) fn finish(parsed: Statement) -> Statement {

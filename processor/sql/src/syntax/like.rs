@@ -1,5 +1,7 @@
 //! `CREATE TABLE ... LIKE other (options)`, which is resolved as it is read: the binder sees a whole table.
 
+use std::collections::BTreeSet;
+
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -7,9 +9,19 @@ use super::statement::{ColumnKind, CreateTable, Statement};
 use super::{Parsed, Words, fail};
 use crate::error::suggestion;
 use crate::limits::MAX_COPIED_TOKENS;
+use Strategy::{Excluding, Including, Overwriting};
 
 const FEATURES: [&str; 7] =
     ["CONSTRAINTS", "GENERATED", "METADATA", "OPTIONS", "WATERMARKS", "PARTITIONS", "DISTRIBUTION"];
+
+/// What to do with a feature of the other table.
+#[derive(Clone, Copy, PartialEq)]
+enum Strategy {
+    Including,
+    Excluding,
+    /// As `Including`, but where both tables have a part, the new table's counts.
+    Overwriting,
+}
 
 /// Parses what follows `LIKE`, and adds to `table` what it takes from the other. Unless the options say
 /// otherwise, that is everything, and the new table's options overwrite the other's.
@@ -38,37 +50,37 @@ pub(super) fn merge(parser: &mut Parser, table: &mut CreateTable, earlier: &[Sta
     let mut columns = Vec::new();
     for column in &base.columns {
         let (strategy, feature) = match column.kind {
-            ColumnKind::Physical(_) => ("INCLUDING", ""),
+            ColumnKind::Physical(_) => (Including, ""),
             ColumnKind::Metadata { .. } => (metadata, "METADATA"),
             ColumnKind::Computed(_) => (generated, "GENERATED"),
         };
         match (strategy, table.columns.iter().position(|own| own.name.value == column.name.value)) {
-            ("EXCLUDING", _) => {}
-            ("OVERWRITING", Some(own)) => columns.push(table.columns.remove(own)),
+            (Excluding, _) => {}
+            (Overwriting, Some(own)) => columns.push(table.columns.remove(own)),
             (_, Some(_)) if !feature.is_empty() => return clash(format!("`{}`", column.name.value), feature),
             _ => columns.push(column.clone()),
         }
     }
     table.columns.splice(0..0, columns);
     match (watermarks, &base.watermark, &table.watermark) {
-        ("INCLUDING", Some(_), Some(_)) => return clash("a WATERMARK".to_owned(), "WATERMARKS"),
-        ("EXCLUDING", ..) | (_, _, Some(_)) => {}
+        (Including, Some(_), Some(_)) => return clash("a WATERMARK".to_owned(), "WATERMARKS"),
+        (Excluding, ..) | (_, _, Some(_)) => {}
         _ => table.watermark.clone_from(&base.watermark),
     }
-    if constraints != "EXCLUDING" {
+    if constraints != Excluding {
         table.checks.extend(base.checks.iter().cloned());
         if table.primary_key.is_empty() {
             table.primary_key.clone_from(&base.primary_key);
         }
     }
-    if partitions != "EXCLUDING" && table.partitioned_by.is_empty() {
+    if partitions != Excluding && table.partitioned_by.is_empty() {
         table.partitioned_by.clone_from(&base.partitioned_by);
     }
-    let own: std::collections::BTreeSet<_> = table.options.iter().map(|option| option.key.clone()).collect();
-    for option in base.options.iter().filter(|_| options != "EXCLUDING") {
+    let own: BTreeSet<_> = table.options.iter().map(|option| option.key.clone()).collect();
+    for option in base.options.iter().filter(|_| options != Excluding) {
         if !own.contains(&option.key) {
             table.options.push(option.clone());
-        } else if options == "INCLUDING" {
+        } else if options == Including {
             return clash(format!("'{}'", option.key), "OPTIONS");
         }
     }
@@ -76,14 +88,17 @@ pub(super) fn merge(parser: &mut Parser, table: &mut CreateTable, earlier: &[Sta
 }
 
 /// What to do with each of [`FEATURES`].
-fn strategies(parser: &mut Parser) -> Parsed<[&'static str; 7]> {
-    let mut chosen = FEATURES.map(|feature| if feature == "OPTIONS" { "OVERWRITING" } else { "INCLUDING" });
+fn strategies(parser: &mut Parser) -> Parsed<[Strategy; 7]> {
+    let mut chosen = FEATURES.map(|feature| if feature == "OPTIONS" { Overwriting } else { Including });
     if !parser.consume_token(&Token::LParen) {
         return Ok(chosen);
     }
     while !parser.consume_token(&Token::RParen) {
-        let Some(strategy) = parser.eat_one_of(&["INCLUDING", "EXCLUDING", "OVERWRITING"]) else {
-            return parser.wanted("INCLUDING, EXCLUDING, OVERWRITING or `)`");
+        let strategy = match parser.eat_one_of(&["INCLUDING", "EXCLUDING", "OVERWRITING"]) {
+            Some("INCLUDING") => Including,
+            Some("EXCLUDING") => Excluding,
+            Some(_) => Overwriting,
+            None => return parser.wanted("INCLUDING, EXCLUDING, OVERWRITING or `)`"),
         };
         match FEATURES.iter().position(|feature| parser.eat(feature)) {
             Some(feature) => chosen[feature] = strategy,

@@ -19,7 +19,9 @@ pub fn split(sql: &str) -> Vec<Piece<'_>> {
     let is_cut_short = Tokenizer::new(&Flink, sql).tokenize_with_location_into_buf(&mut tokens).is_err();
     let (mut chars, mut at) = (sql.char_indices(), Location::new(1, 1));
     let mut offset_of = |wanted: Location| {
-        while let Some((_, passed)) = (at < wanted).then(|| chars.next()).flatten() {
+        while at < wanted
+            && let Some((_, passed)) = chars.next()
+        {
             at = if passed == '\n' {
                 Location::new(at.line + 1, 1)
             } else {

@@ -30,7 +30,12 @@ pub(super) fn choose(join: &Unplanned, inputs: [Relation; 2]) -> Result<Planned,
     if may_expire && kind.gives_pairs() {
         planned.find_interval(sides);
     }
-    planned.rest.retain(|condition| sides.key(condition).map(|key| planned.keys.push(key)).is_none());
+    for condition in std::mem::take(&mut planned.rest) {
+        match sides.key(&condition) {
+            Some(key) => planned.keys.push(key),
+            None => planned.rest.push(condition),
+        }
+    }
     match &join.as_of {
         Some(as_of) => as_of.plan(&mut planned)?,
         None if may_expire => planned.find_window()?,

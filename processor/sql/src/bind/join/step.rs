@@ -51,6 +51,39 @@ impl Join {
             other => other,
         }
     }
+
+    pub fn planned(&self, output: &Layout, layouts: &[Layout]) -> plan::Join {
+        let carried = self.carried(output.columns.iter().copied());
+        let inputs = [LEFT, RIGHT].map(|side| {
+            let (input, position) = (&self.inputs[side], |column: &usize| layouts[side].position(*column));
+            JoinInput {
+                keys: input.keys.iter().map(position).collect(),
+                carried: carried[side].iter().map(position).collect(),
+                time: input.time.as_ref().map(position),
+                signatures: (input.keys.iter().chain(&carried[side]).chain(&input.time))
+                    .map(|column| input.signatures[*column].clone())
+                    .collect(),
+                is_updating: input.is_updating,
+            }
+        });
+        let fields = inputs.iter().zip(layouts).flat_map(|(input, layout)| {
+            input.carried.iter().map(|column| layout.schema.field(*column).clone())
+        });
+        let [left, right] = carried;
+        let pairs = Layout {
+            columns: left.into_iter().chain(right.into_iter().map(|at| at + self.widths[LEFT])).collect(),
+            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        };
+        plan::Join {
+            kind: self.kind,
+            method: self.method(&mut |column| layouts[RIGHT].position(column)),
+            inputs,
+            nulls_match: self.nulls_match.clone(),
+            condition: self.condition.as_ref().map(|condition| pairs.compile(condition)),
+            pair_schema: pairs.schema,
+            is_updating: self.is_updating,
+        }
+    }
 }
 
 impl Step for Join {
@@ -84,41 +117,6 @@ impl Step for Join {
 
     fn lower(&self, output: &Layout, layouts: &[Layout]) -> Operator {
         Operator::Join(self.planned(output, layouts))
-    }
-}
-
-impl Join {
-    pub fn planned(&self, output: &Layout, layouts: &[Layout]) -> plan::Join {
-        let carried = self.carried(output.columns.iter().copied());
-        let inputs = [LEFT, RIGHT].map(|side| {
-            let (input, position) = (&self.inputs[side], |column: &usize| layouts[side].position(*column));
-            JoinInput {
-                keys: input.keys.iter().map(position).collect(),
-                carried: carried[side].iter().map(position).collect(),
-                time: input.time.as_ref().map(position),
-                signatures: (input.keys.iter().chain(&carried[side]).chain(&input.time))
-                    .map(|column| input.signatures[*column].clone())
-                    .collect(),
-                is_updating: input.is_updating,
-            }
-        });
-        let fields = inputs.iter().zip(layouts).flat_map(|(input, layout)| {
-            input.carried.iter().map(|column| layout.schema.field(*column).clone())
-        });
-        let [left, right] = carried;
-        let pairs = Layout {
-            columns: left.into_iter().chain(right.into_iter().map(|at| at + self.widths[LEFT])).collect(),
-            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-        };
-        plan::Join {
-            kind: self.kind,
-            method: self.method(&mut |column| layouts[RIGHT].position(column)),
-            inputs,
-            nulls_match: self.nulls_match.clone(),
-            condition: self.condition.as_ref().map(|condition| pairs.compile(condition)),
-            pair_schema: pairs.schema,
-            is_updating: self.is_updating,
-        }
     }
 }
 

@@ -145,13 +145,11 @@ fn sort_key(scope: &Scope, order: &OrderByExpr, feed: &mut dyn FnMut(usize) -> u
 }
 
 fn variable(terms: &[Term], name: &Ident) -> Result<usize> {
-    terms.iter().position(|term| term.name.value == name.value).map_or_else(
-        || {
-            let hint = suggestion(&name.value, terms.iter().map(|term| term.name.value.as_str()));
-            refuse(name.span.start, format!("the PATTERN has no variable `{}`{hint}", name.value))
-        },
-        Ok,
-    )
+    let Some(index) = terms.iter().position(|term| term.name.value == name.value) else {
+        let hint = suggestion(&name.value, terms.iter().map(|term| term.name.value.as_str()));
+        return refuse(name.span.start, format!("the PATTERN has no variable `{}`{hint}", name.value));
+    };
+    Ok(index)
 }
 
 fn variables(Clause { terms, definitions, .. }: &Clause, readings: &mut Readings) -> Result<Vec<Variable>> {

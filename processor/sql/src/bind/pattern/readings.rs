@@ -45,9 +45,8 @@ impl<'a> Readings<'a> {
                 let table = || scope.names.get(column)?.qualifier.clone();
                 let qualifier =
                     variable.map_or_else(table, |variable| Some(terms[variable].name.value.clone()));
-                let is_shadowed = terms
-                    .iter()
-                    .any(|term| variable.is_none() && Some(&term.name.value) == qualifier.as_ref());
+                let is_shadowed = variable.is_none()
+                    && terms.iter().any(|term| Some(&term.name.value) == qualifier.as_ref());
                 names.push(Name {
                     qualifier: qualifier.filter(|_| !is_shadowed),
                     name: name.clone(),

@@ -132,21 +132,19 @@ impl Binder {
         needs_values: bool,
         at: Location,
     ) -> Result<Subquery<'a>> {
-        let (inner, mut freed, mut ties) = (self.from(&select.from, at)?, select.clone(), Vec::new());
-        freed.selection = None;
+        let (inner, mut freed) = (self.from(&select.from, at)?, select.clone());
+        let (mut ties, mut untied) = (Vec::new(), Vec::new());
         for condition in select.selection.iter().flat_map(conjuncts) {
-            match (Tie::of(condition, &inner.names, &outer.names), freed.selection.take()) {
-                (Some(tie), rest) => {
-                    ties.push(tie);
-                    freed.selection = rest;
-                }
-                (None, None) => freed.selection = Some(condition.clone()),
-                (None, Some(rest)) => {
-                    let (left, right) = (Box::new(rest), Box::new(condition.clone()));
-                    freed.selection = Some(Expr::BinaryOp { left, op: BinaryOperator::And, right });
-                }
+            match Tie::of(condition, &inner.names, &outer.names) {
+                Some(tie) => ties.push(tie),
+                None => untied.push(condition.clone()),
             }
         }
+        freed.selection = untied.into_iter().reduce(|left, right| Expr::BinaryOp {
+            left: Box::new(left),
+            op: BinaryOperator::And,
+            right: Box::new(right),
+        });
         let needed = Vec::from_iter(ties.iter().flat_map(|tie| &tie.inner).map(|part| (*part).clone()));
         let listed = || select::expressions(select).chain(&select.having).chain(&select.qualify);
         if let (Some(tie), [call, ..]) = (ties.first(), &outermost(listed(), has_window)[..]) {

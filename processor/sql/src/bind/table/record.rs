@@ -43,24 +43,7 @@ impl Record {
     ) -> Result<Self> {
         let (physical, value) = (physical(create), format::of_value(options)?);
         let key = format::read(options, "key.", format::IN_TOPICS)?;
-        let changes = match (connector, value.changes) {
-            (Connector::Upsert, Changes::None) => Changes::Upserts,
-            (Connector::Upsert, _) => return refuse(value.at, "'upsert-kafka' cannot take 'debezium-json'"),
-            (_, changes) => changes,
-        };
-        match (changes, create.primary_key.first()) {
-            (Changes::Upserts, None) => {
-                return refuse(create.name.span.start, "an 'upsert-kafka' table needs a PRIMARY KEY");
-            }
-            (Changes::None, Some(name)) => {
-                return refuse(
-                    name.span.start,
-                    "a table with a PRIMARY KEY needs 'upsert-kafka' or 'debezium-json'",
-                );
-            }
-            _ => {}
-        }
-
+        let changes = changes(connector, create, &value)?;
         let key_columns = match connector {
             Connector::Upsert => Some(primary_key.to_vec()),
             _ => options.parse("key.fields", |text| listed(text, columns, &physical))?,
@@ -171,6 +154,28 @@ impl Side {
             fields.iter().map(|(name, index)| (name.as_str(), &columns[*index].ty, is_nullable(*index)));
         Ok(Self { format: spelling.with_fields(typed)?, fields })
     }
+}
+
+/// How the records change earlier rows, which must agree with whether there is a `PRIMARY KEY`.
+fn changes(connector: Connector, create: &CreateTable, value: &Spelling) -> Result<Changes> {
+    let changes = match (connector, value.changes) {
+        (Connector::Upsert, Changes::None) => Changes::Upserts,
+        (Connector::Upsert, _) => return refuse(value.at, "'upsert-kafka' cannot take 'debezium-json'"),
+        (_, changes) => changes,
+    };
+    match (changes, create.primary_key.first()) {
+        (Changes::Upserts, None) => {
+            return refuse(create.name.span.start, "an 'upsert-kafka' table needs a PRIMARY KEY");
+        }
+        (Changes::None, Some(name)) => {
+            return refuse(
+                name.span.start,
+                "a table with a PRIMARY KEY needs 'upsert-kafka' or 'debezium-json'",
+            );
+        }
+        _ => {}
+    }
+    Ok(changes)
 }
 
 fn physical(create: &CreateTable) -> Vec<usize> {
