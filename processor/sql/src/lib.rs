@@ -34,6 +34,7 @@ pub fn plan(sql: &str, params: &BTreeMap<String, String>) -> Result<JobPlan, Sql
     plan_with(sql, params, &|_| Err("it was not given".to_owned()))
 }
 
+/// As [`plan()`], for a job that may declare functions.
 pub fn plan_with(
     sql: &str,
     params: &BTreeMap<String, String>,

@@ -69,7 +69,7 @@ enum Method {
 }
 
 /// Its columns are its input's, and then any that the method adds.
-pub(super) struct Rank {
+struct Rank {
     kind: &'static str,
     input: Relation,
     order: Order,

@@ -73,7 +73,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 /// The elements of a call's arrays, and its arguments that are single elements, in one Arrow array.
 pub(super) struct Pool<'a> {
-    pub values: ArrayRef,
+    values: ArrayRef,
     arguments: &'a Arguments,
     /// For each argument that is in `values`: where it starts, and its lists unless it is an element.
     parts: Vec<(usize, Option<&'a ListArray>)>,
@@ -109,7 +109,7 @@ impl<'a> Pool<'a> {
     }
 
     /// NULL is first, and equal to itself.
-    pub fn order(&self, a: usize, b: usize) -> std::cmp::Ordering {
+    fn order(&self, a: usize, b: usize) -> std::cmp::Ordering {
         (self.compare)(a, b)
     }
 
@@ -242,7 +242,7 @@ pub(super) fn pick(call: Call, choose: fn(&Pool, usize) -> Outcome<usize>) -> Bo
 }
 
 /// Where the second argument first is in the first, from 1, or else 0.
-pub(super) fn position(call: Call, finds_null: bool) -> Bound {
+fn position(call: Call, finds_null: bool) -> Bound {
     call.total().kernel(Type::Int, move |arguments| {
         let pool = Pool::new(arguments, &[true, false])?;
         let find = |row| {

@@ -53,7 +53,7 @@ pub(super) fn result_type(whole: u8, scale: u8) -> Type {
     Type::Decimal(MAX_DECIMAL_DIGITS, MAX_DECIMAL_DIGITS.saturating_sub(whole).max(scale.min(6)))
 }
 
-pub(super) fn power_of_ten(exponent: u32) -> Option<i256> {
+fn power_of_ten(exponent: u32) -> Option<i256> {
     10_i128.checked_pow(exponent).map(i256::from_i128).or_else(|| i256::from_i128(10).checked_pow(exponent))
 }
 

@@ -159,13 +159,13 @@ impl<'a> Json<'a> {
         !self.is_array() && !self.is_object()
     }
 
-    /// None unless it is an array.
+    /// Empty unless it is an array.
     pub fn items(self) -> Vec<Self> {
         let items = self.is_array().then(|| serde_json::from_str::<Vec<&RawValue>>(self.0).ok()).flatten();
         items.into_iter().flatten().map(|item| Self(item.get())).collect()
     }
 
-    /// None unless it is an object.
+    /// Empty unless it is an object.
     fn members(self) -> Vec<(String, Self)> {
         let members = self
             .is_object()

@@ -133,7 +133,7 @@ fn split(text: &str, count: i64) -> (&str, &str) {
 }
 
 /// An empty text has no pieces, and an empty separator cuts between characters.
-pub(super) fn pieces<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
+fn pieces<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
     let keeps_empty = !text.is_empty() && !separator.is_empty();
     text.split(separator).filter(move |piece| keeps_empty || !piece.is_empty())
 }

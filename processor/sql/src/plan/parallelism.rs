@@ -14,5 +14,5 @@ pub struct Parallelism {
 
 impl Parallelism {
     pub const WORKERS_MAX: usize = 64;
-    pub const ONE: Self = Self { least: 1, most: 1, refusal: None };
+    pub(crate) const ONE: Self = Self { least: 1, most: 1, refusal: None };
 }

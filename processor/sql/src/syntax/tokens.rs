@@ -120,7 +120,7 @@ fn split_braces(whole: TokenWithSpan) -> Vec<TokenWithSpan> {
     parts
 }
 
-/// Refuses what is too large to parse, and clauses that `sqlparser` would misread or keep no position for.
+/// Refuses what is too large or too deep to parse, a parenthesis that stays open, and an `EMIT` inside one.
 fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     if let Some(excess) = tokens.get(MAX_STATEMENT_TOKENS) {
         return refuse(

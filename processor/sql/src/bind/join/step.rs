@@ -20,7 +20,8 @@ const UNIQUE_KEYS_MAX: usize = 16;
 pub(super) struct Join {
     kind: JoinKind,
     method: JoinMethod,
-    /// Their `carried` is found by pruning, and every column has a signature. An input has its own columns, then any computed keys.
+    /// Their `carried` is found by pruning, and every column has a signature. An input has its own columns,
+    /// then any computed keys.
     inputs: [JoinInput; 2],
     widths: [usize; 2],
     nulls_match: Vec<bool>,

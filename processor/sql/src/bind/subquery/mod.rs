@@ -86,7 +86,7 @@ fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
 }
 
 impl Binder {
-    /// Applies a `WHERE` or a `HAVING`, and settles the scope's joins.
+    /// Applies a `WHERE`, a `HAVING` or a `QUALIFY`, and settles the scope's joins.
     pub(super) fn restrict(
         &mut self,
         scope: &mut Scope,
