@@ -1,5 +1,7 @@
 //! The end of a query whose rows are shown, and written nowhere.
 
+use std::collections::HashSet;
+
 use super::{changes, sink};
 use crate::bind::calc;
 use crate::bind::relation::Relation;
@@ -10,11 +12,11 @@ use crate::types::{self, Type};
 
 /// Each column under a name of its own, and of a type that JSON can hold.
 pub(in crate::bind) fn columns(rows: &Relation) -> Result<Vec<(String, Scalar)>, String> {
-    let mut columns = Vec::<(String, Scalar)>::new();
+    let (mut columns, mut taken) = (Vec::new(), HashSet::<String>::new());
     for (name, value) in rows.named_columns() {
         let mut names = [name.clone()].into_iter().chain((0..).map(|count| format!("{name}{count}")));
-        let free =
-            names.find(|name| columns.iter().all(|(taken, _)| taken != name)).expect("they have no end");
+        let free = names.find(|name| !taken.contains(name)).expect("they have no end");
+        taken.insert(free.clone());
         let is_unfit = |ty: &Type| *ty == Type::Null || ty.is_interval();
         let value = if is_unfit(&value.ty) { cast(&value, &Type::String)? } else { value };
         if value.ty.contains(&is_unfit) {
