@@ -2,6 +2,7 @@
 
 use sqlparser::ast::Expr;
 
+use super::join;
 use super::relation::{Column, Columns, Layout, Relation, Shape, Step};
 use super::scope::Scope;
 use crate::error::{At, Result, refuse};
@@ -39,7 +40,7 @@ pub(super) fn lift(scope: &mut Scope, exprs: Vec<&Expr>, is_of_join: bool) -> Re
             [time] => scope.bind(time)?.as_column().map(|column| &rows.columns[column]),
             _ => None,
         };
-        if is_of_join || rows.is_updating {
+        if is_of_join || join::is_unsettled(&rows) || rows.is_updating {
             return refuse(call.at, "CURRENT_WATERMARK takes one table or view whose rows are never updated");
         }
         let Some(time) = time.filter(|time| time.role.is_event_time()) else {
@@ -55,4 +56,17 @@ pub(super) fn lift(scope: &mut Scope, exprs: Vec<&Expr>, is_of_join: bool) -> Re
         scope.lift(expr, scope.relation.column(rows.columns.len()));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_join_in_parentheses_is_refused_like_any_other() {
+        let sql = "CREATE TABLE t (k STRING, ts TIMESTAMP(3), WATERMARK FOR ts AS ts) \
+                   WITH ('connector' = 'kafka', 'topic' = 't', 'format' = 'json'); \
+                   INSERT INTO t SELECT a.k, a.ts FROM (t a JOIN t b ON a.k = b.k) \
+                   WHERE a.ts > CURRENT_WATERMARK(a.ts)";
+        let error = crate::plan(sql, &Default::default()).unwrap_err();
+        assert!(error.message.starts_with("CURRENT_WATERMARK takes one table or view"), "{error}");
+    }
 }

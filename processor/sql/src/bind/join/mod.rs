@@ -85,7 +85,8 @@ fn filter(input: &Relation, mut conditions: Vec<Scalar>) -> Result<Relation, Str
     }
 }
 
-fn is_unsettled(relation: &Relation) -> bool {
+/// Whether it has a join that [`Binder::settle`] has yet to plan.
+pub(super) fn is_unsettled(relation: &Relation) -> bool {
     relation.step_as::<Unplanned>().is_some()
         || (unnest::is_one(relation) && is_unsettled(&relation.inputs[0]))
 }
