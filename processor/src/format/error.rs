@@ -4,6 +4,8 @@ use std::fmt;
 
 use arrow::datatypes::DataType;
 
+use crate::fault::Fault;
+
 /// The most characters of a record that a message quotes in one place.
 const MAX_EXCERPT_CHARS: usize = 60;
 
@@ -87,6 +89,12 @@ impl TypeError {
 
     pub(super) fn unsupported(column: &str, data_type: &DataType) -> Self {
         Self::new(column, format!("the type {data_type} is not supported"))
+    }
+}
+
+impl From<TypeError> for Fault {
+    fn from(error: TypeError) -> Self {
+        Self::Fatal(error.to_string())
     }
 }
 

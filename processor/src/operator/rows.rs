@@ -3,7 +3,10 @@
 //! A row remembers the record that it came from, so that a failure anywhere downstream can send that
 //! record, as it was written, to the dead-letter topic.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, TimestampMillisecondArray,
+    UInt32Array,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, SchemaRef};
@@ -52,6 +55,11 @@ impl Rows {
         } else {
             Change::Insert
         }
+    }
+
+    /// A column that the plan says is a time attribute, or a window's bound.
+    pub(super) fn times(&self, column: usize) -> &TimestampMillisecondArray {
+        self.batch.column(column).as_primitive()
     }
 
     /// About how much memory a copy takes.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow::array::{AsArray, BooleanArray, TimestampMillisecondArray};
+use arrow::array::{AsArray, BooleanArray};
 use logmill_sql::plan::Join;
 
 use crate::encoding::Columns;
@@ -87,17 +87,18 @@ impl Arrivals {
     }
 }
 
-pub(crate) fn times(rows: &Rows, column: usize) -> &TimestampMillisecondArray {
-    rows.batch.column(column).as_primitive()
-}
-
 pub(super) fn is_deleted(rows: &Rows, deleted: Option<usize>, row: usize) -> bool {
     deleted.is_some_and(|column| rows.batch.column(column).as_boolean().value(row))
 }
 
 /// Sets aside as late each new row whose time, plus `grace_ms`, its watermark has reached.
-pub(crate) fn on_time(rows: Rows, time: usize, grace_ms: i64, context: &mut Context) -> Result<Rows, Fault> {
-    let times = times(&rows, time).values();
+pub(in crate::operator) fn on_time(
+    rows: Rows,
+    time: usize,
+    grace_ms: i64,
+    context: &mut Context,
+) -> Result<Rows, Fault> {
+    let times = rows.times(time).values();
     let is_late = |row: &usize| {
         times[*row].saturating_add(grace_ms) <= context.lateness_watermark(&rows, *row)
             && rows.change(*row) == Change::Insert

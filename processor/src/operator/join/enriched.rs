@@ -8,12 +8,14 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::Join;
 
-use super::arrivals::Arrival;
-use super::held::Numbers;
+use super::arrivals::{Arrival, Arrivals};
+use super::held::Entry;
+use super::probe::{self, Candidates, Probe};
 use super::results::Results;
 use super::{GIVEN_TAG, LEFT};
 use crate::fault::Fault;
-use crate::operator::{Change, Context};
+use crate::operator::sequence::Numbers;
+use crate::operator::{Change, Context, Rows};
 use crate::state::wire::{Reader, put_bytes};
 use crate::state::{Maps, Span, Store};
 
@@ -35,6 +37,20 @@ impl Enriched {
             partners: Vec::new(),
             numbers: Numbers::default(),
         }
+    }
+
+    /// Gives each of `rows`, whose encoded forms are `arrivals`, its partners in a table as that is now. `offer`
+    /// takes a key and the subkey to start at, and does for the table what [`Probe::candidates`] says.
+    pub(super) fn look_up(
+        &mut self,
+        plan: &Join,
+        arrivals: &Arrivals,
+        rows: &Rows,
+        offer: impl Fn(&[u8], &[u8], &mut Candidates) -> Result<(), Fault>,
+        context: &mut Context,
+    ) -> Result<(), Fault> {
+        probe::run(plan, LEFT, arrivals, &mut Round { enriched: self, rows, offer }, context)?;
+        self.results.finish(context)
     }
 
     #[inline]
@@ -78,5 +94,40 @@ impl Enriched {
 
     pub(super) fn store(&mut self) -> Option<&mut dyn Store> {
         self.given.as_mut().map(Maps::store)
+    }
+}
+
+/// One batch of a lookup's left rows.
+struct Round<'a, F> {
+    enriched: &'a mut Enriched,
+    rows: &'a Rows,
+    offer: F,
+}
+
+impl<F: Fn(&[u8], &[u8], &mut Candidates) -> Result<(), Fault>> Probe for Round<'_, F> {
+    fn candidates(
+        &self,
+        arrival: Arrival,
+        key: &[u8],
+        from: &[u8],
+        to: &mut Candidates,
+    ) -> Result<(), Fault> {
+        if arrival.change == Change::Retract { Ok(()) } else { (self.offer)(key, from, to) }
+    }
+
+    fn matched(
+        &mut self,
+        arrival: Arrival,
+        _: &[u8],
+        partner: Entry,
+        context: &mut Context,
+    ) -> Result<(), Fault> {
+        self.enriched.results.origin = self.rows.origin(arrival.index);
+        (0..partner.copies).try_for_each(|_| self.enriched.matched(arrival.row, partner.row, context))
+    }
+
+    fn finished(&mut self, arrival: Arrival, matches: u64, context: &mut Context) -> Result<(), Fault> {
+        self.enriched.results.origin = self.rows.origin(arrival.index);
+        self.enriched.finished(arrival, &[], matches > 0, context)
     }
 }

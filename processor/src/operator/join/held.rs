@@ -6,12 +6,10 @@
 
 use std::time::Duration;
 
-use super::SEQUENCE_TAG;
-use crate::encoding::ordered;
 use crate::fault::Fault;
 use crate::operator::Change;
 use crate::state::wire::{Malformed, Reader, put_unsigned};
-use crate::state::{Maps, Span, Store, Values};
+use crate::state::{Maps, Span, Store};
 
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
@@ -128,44 +126,5 @@ impl Held {
 
     pub(super) fn store(&mut self) -> &mut dyn Store {
         self.rows.store()
-    }
-}
-
-/// Numbers that tell equal rows apart, and keep them in the order of their arrival.
-pub(crate) struct Sequence(Values);
-
-/// The first of some consecutive numbers.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Numbers(u64);
-
-impl Sequence {
-    pub(crate) fn new() -> Self {
-        Self(Values::new(SEQUENCE_TAG, None))
-    }
-
-    pub(crate) fn take(&mut self, count: usize) -> Result<Numbers, Fault> {
-        let first = self.0.get(&[])?.map_or(Ok(0), |next| Reader(next).array().map(u64::from_be_bytes))?;
-        self.0.put(&[], &(first + count as u64).to_be_bytes())?;
-        Ok(Numbers(first))
-    }
-
-    pub(crate) fn store(&mut self) -> &mut dyn Store {
-        self.0.store()
-    }
-}
-
-impl Numbers {
-    #[inline]
-    pub(crate) fn subkey(self, index: usize) -> [u8; 8] {
-        (self.0 + index as u64).to_be_bytes()
-    }
-
-    /// A subkey that sorts by time first.
-    #[inline]
-    pub(super) fn timed_subkey(self, index: usize, time_ms: i64) -> [u8; 16] {
-        let mut subkey = [0; 16];
-        subkey[..8].copy_from_slice(&ordered(time_ms));
-        subkey[8..].copy_from_slice(&self.subkey(index));
-        subkey
     }
 }

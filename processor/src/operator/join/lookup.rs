@@ -3,7 +3,6 @@
 //! The table's rows are held under the join's key. The subkey is the primary key if the rows are upserts.
 //! Where the join's key has other columns, each primary key also maps to the key that its row is under.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
@@ -11,16 +10,17 @@ use logmill_sql::plan::{Join, Upserts};
 
 use super::arrivals::{self, Arrival, Arrivals};
 use super::enriched::Enriched;
-use super::held::{Entry, Held, Sequence};
-use super::probe::{self, Candidates, Probe};
+use super::held::{Entry, Held};
+use super::probe::Candidates;
 use super::{KEYS_TAG, LEFT, RIGHT};
 use crate::encoding::Columns;
 use crate::fault::Fault;
-use crate::operator::{Change, Context, Operator, Rows};
+use crate::operator::sequence::Sequence;
+use crate::operator::{Context, Operator, Rows};
 use crate::state::{Span, Store, Values};
 
 pub(super) struct Lookup {
-    plan: Arc<Join>,
+    plan: Join,
     upserts: Option<Upserts>,
     table: Held,
     keys: Values,
@@ -41,7 +41,7 @@ impl Lookup {
             keys: Values::new(KEYS_TAG, None),
             sequence: Sequence::new(),
             enriched: Enriched::new(&plan, schema, ttl),
-            plan: Arc::new(plan),
+            plan,
         }
     }
 
@@ -81,16 +81,17 @@ impl Operator for Lookup {
         if context.input == RIGHT {
             return self.load(rows, context);
         }
-        let plan = self.plan.clone();
-        let (arrivals, rows) = if plan.is_updating {
+        let (arrivals, rows) = if self.plan.is_updating {
             self.enriched.numbers = self.sequence.take(rows.len())?;
-            Arrivals::admit(&plan, rows, context)?
+            Arrivals::admit(&self.plan, rows, context)?
         } else {
-            (Arrivals::of(&plan, LEFT, &rows), rows)
+            (Arrivals::of(&self.plan, LEFT, &rows), rows)
         };
-        let mut round = Round { table: &self.table, enriched: &mut self.enriched, rows };
-        probe::run(&plan, LEFT, &arrivals, &mut round, context)?;
-        self.enriched.results.finish(context)
+        let table = &self.table;
+        let offer = |key: &[u8], from: &[u8], to: &mut Candidates| {
+            table.scan(key, Span::ALL.from(from), |entry| Ok(to.offer(entry)))
+        };
+        self.enriched.look_up(&self.plan, &arrivals, &rows, offer, context)
     }
 
     fn stores(&mut self) -> Vec<&mut dyn Store> {
@@ -104,43 +105,5 @@ impl Operator for Lookup {
 
     fn table_input(&self) -> Option<usize> {
         Some(RIGHT)
-    }
-}
-
-/// One batch of left rows.
-struct Round<'a> {
-    table: &'a Held,
-    enriched: &'a mut Enriched,
-    rows: Rows,
-}
-
-impl Probe for Round<'_> {
-    fn candidates(
-        &self,
-        arrival: Arrival,
-        key: &[u8],
-        from: &[u8],
-        to: &mut Candidates,
-    ) -> Result<(), Fault> {
-        if arrival.change == Change::Retract {
-            return Ok(());
-        }
-        self.table.scan(key, Span::ALL.from(from), |entry| Ok(to.offer(entry)))
-    }
-
-    fn matched(
-        &mut self,
-        arrival: Arrival,
-        _: &[u8],
-        partner: Entry,
-        context: &mut Context,
-    ) -> Result<(), Fault> {
-        self.enriched.results.origin = self.rows.origin(arrival.index);
-        (0..partner.copies).try_for_each(|_| self.enriched.matched(arrival.row, partner.row, context))
-    }
-
-    fn finished(&mut self, arrival: Arrival, matches: u64, context: &mut Context) -> Result<(), Fault> {
-        self.enriched.results.origin = self.rows.origin(arrival.index);
-        self.enriched.finished(arrival, &[], matches > 0, context)
     }
 }

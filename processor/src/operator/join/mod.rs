@@ -28,15 +28,13 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::{Join, JoinMethod};
 
 use super::Operator;
-pub(super) use arrivals::{on_time, times};
-pub(super) use held::Sequence;
+pub(super) use arrivals::on_time;
 pub(super) use remote::Remote;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-/// The tags of stores. The rows of an input have its number.
-pub(crate) const SEQUENCE_TAG: u8 = 2;
+/// The tags of stores. The rows of an input have its number, and the sequence has 2.
 const TIMERS_TAG: u8 = 3;
 const GIVEN_TAG: u8 = 4;
 const KEYS_TAG: u8 = 5;

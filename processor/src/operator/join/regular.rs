@@ -10,11 +10,12 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::Join;
 
 use super::arrivals::{Arrival, Arrivals};
-use super::held::{Entry, Held, Numbers, Sequence};
+use super::held::{Entry, Held};
 use super::probe::{self, Candidates, Probe};
 use super::results::Results;
 use super::{LEFT, RIGHT};
 use crate::fault::Fault;
+use crate::operator::sequence::{Numbers, Sequence};
 use crate::operator::{Change, Context, Operator, Rows};
 use crate::state::{Span, Store};
 

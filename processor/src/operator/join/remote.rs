@@ -7,18 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, BooleanArray};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use hashbrown::HashMap;
 use logmill_sql::plan::{Cache, Format, Join, JsonOptions, RemoteJoin};
 
 use super::LEFT;
 use super::arrivals::{Arrival, Arrivals};
 use super::enriched::Enriched;
-use super::held::{Entry, Sequence};
-use super::probe::{self, Candidates, Probe};
+use super::held::Entry;
+use super::probe::Candidates;
 use crate::encoding::Columns;
 use crate::fault::Fault;
-use crate::format::{Decoder, Encoder, TypeError};
+use crate::format::{Decoder, Encoder};
+use crate::operator::sequence::Sequence;
 use crate::operator::{Change, Context, Operator, Rows, Verdict};
 use crate::state::Store;
 
@@ -29,7 +30,7 @@ const CACHE_BYTES_MAX: usize = 256 << 20;
 type Found = Result<Vec<Vec<u8>>, String>;
 
 pub(in crate::operator) struct Remote {
-    plan: Arc<Join>,
+    plan: Join,
     place: usize,
     cache: Option<Cache>,
     found: HashMap<Vec<u8>, Found, crate::hash::RandomState>,
@@ -41,7 +42,7 @@ pub(in crate::operator) struct Remote {
     enriched: Enriched,
 }
 
-fn by_position<'a>(types: impl Iterator<Item = &'a arrow::datatypes::DataType>) -> SchemaRef {
+fn by_position<'a>(types: impl Iterator<Item = &'a DataType>) -> SchemaRef {
     Arc::new(Schema::new(Vec::from_iter(
         types.enumerate().map(|(place, ty)| Field::new(place.to_string(), ty.clone(), true)),
     )))
@@ -49,10 +50,6 @@ fn by_position<'a>(types: impl Iterator<Item = &'a arrow::datatypes::DataType>) 
 
 fn json() -> Format {
     Format::Json(JsonOptions { decimal_as_plain_number: true, ..JsonOptions::default() })
-}
-
-fn mismatch(error: TypeError) -> Fault {
-    Fault::Fatal(error.to_string())
 }
 
 impl Remote {
@@ -72,10 +69,10 @@ impl Remote {
             found: HashMap::default(),
             by_age: VecDeque::new(),
             bytes: 0,
-            decoder: Decoder::new(by_position(right), &json()).map_err(mismatch)?,
+            decoder: Decoder::new(by_position(right), &json())?,
             sequence: Sequence::new(),
             enriched: Enriched::new(&join, schema, ttl),
-            plan: Arc::new(join),
+            plan: join,
         })
     }
 
@@ -93,14 +90,13 @@ impl Remote {
         }
     }
 
-    /// Gives the keys that are known for this batch alone.
+    /// Reads the keys that the cache lacks. Gives those that are known for this batch alone.
     fn ask(&mut self, rows: &Rows, context: &mut Context) -> Result<Vec<Vec<u8>>, Fault> {
         let columns: Vec<ArrayRef> =
             self.plan.inputs[LEFT].keys.iter().map(|key| rows.batch.column(*key).clone()).collect();
-        let encoder = Encoder::new(by_position(columns.iter().map(|column| column.data_type())), &json())
-            .map_err(mismatch)?;
-        let (writer, mut keys, mut questions) =
-            (encoder.bind(&columns).map_err(mismatch)?, Vec::new(), Vec::new());
+        let encoder = Encoder::new(by_position(columns.iter().map(|column| column.data_type())), &json())?;
+        let writer = encoder.bind(&columns)?;
+        let (mut keys, mut questions) = (Vec::new(), Vec::new());
         for Arrival { index, key, change, .. } in Arrivals::of(&self.plan, LEFT, rows).iter() {
             let Some(key) = key.filter(|key| change == Change::Insert && !self.found.contains_key(*key))
             else {
@@ -108,20 +104,14 @@ impl Remote {
             };
             let mut question = Vec::new();
             writer.write_row(index, &mut question);
+            // So a key that comes twice is asked for once.
             self.found.insert(key.to_vec(), Ok(Vec::new()));
             keys.push(key.to_vec());
             questions.push(String::from_utf8_lossy(&question).into_owned());
         }
         let (answers, mut passing) = (context.output.look_up(self.place, &questions)?, Vec::new());
         for (key, answer) in keys.into_iter().zip(answers) {
-            let decoded = answer.iter().try_for_each(|row| self.decoder.push(row.as_bytes()));
-            let batch = self.decoder.finish();
-            let values = Columns::all(&batch);
-            let encoded =
-                (0..batch.num_rows()).map(|row| values.row(row, &mut Vec::new()).to_vec()).collect();
-            let found = decoded
-                .map(|()| encoded)
-                .map_err(|error| format!("its row in Postgres cannot be read: {error}"));
+            let found = self.read(&answer);
             self.found.insert(key.clone(), found);
             if self.cache.is_some_and(|cache| cache.keeps_misses || !answer.is_empty()) {
                 let bytes = 128 + 2 * key.len() + answer.iter().map(String::len).sum::<usize>();
@@ -132,6 +122,16 @@ impl Remote {
             }
         }
         Ok(passing)
+    }
+
+    /// Encodes a key's rows, which Postgres gives as JSON.
+    fn read(&mut self, answer: &[String]) -> Found {
+        let decoded = answer.iter().try_for_each(|row| self.decoder.push(row.as_bytes()));
+        // Also after an error, which must leave no row to the next key.
+        let batch = self.decoder.finish();
+        decoded.map_err(|error| format!("its row in Postgres cannot be read: {error}"))?;
+        let (values, mut scratch) = (Columns::all(&batch), Vec::new());
+        Ok((0..batch.num_rows()).map(|row| values.row(row, &mut scratch).to_vec()).collect())
     }
 
     fn reject_unreadable(&self, rows: Rows, context: &mut Context) -> Result<Rows, Fault> {
@@ -155,51 +155,26 @@ impl Operator for Remote {
         if self.plan.is_updating {
             self.enriched.numbers = self.sequence.take(rows.len())?;
         }
-        let plan = self.plan.clone();
-        probe::run(&plan, LEFT, &arrivals, &mut Round { join: self, rows }, context)?;
-        passing.iter().for_each(|key| drop(self.found.remove(key)));
-        self.enriched.results.finish(context)
-    }
-
-    fn stores(&mut self) -> Vec<&mut dyn Store> {
-        self.enriched.store().map_or_else(Vec::new, |given| vec![given, self.sequence.store()])
-    }
-}
-
-/// One batch of rows.
-struct Round<'a> {
-    join: &'a mut Remote,
-    rows: Rows,
-}
-
-impl Probe for Round<'_> {
-    fn candidates(
-        &self,
-        arrival: Arrival,
-        key: &[u8],
-        from: &[u8],
-        to: &mut Candidates,
-    ) -> Result<(), Fault> {
-        if let (Some(Ok(rows)), Change::Insert) = (self.join.found.get(key), arrival.change) {
+        let found = &self.found;
+        // A row's subkey is its place among those of its key.
+        let offer = |key: &[u8], from: &[u8], to: &mut Candidates| -> Result<(), Fault> {
+            let Some(Ok(partners)) = found.get(key) else { return Ok(()) };
             let first = from.try_into().map_or(0, usize::from_be_bytes);
-            (first..rows.len()).all(|place| to.offer(Entry::new(&place.to_be_bytes(), &rows[place])));
+            for (place, partner) in partners.iter().enumerate().skip(first) {
+                if !to.offer(Entry::new(&place.to_be_bytes(), partner)) {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        self.enriched.look_up(&self.plan, &arrivals, &rows, offer, context)?;
+        for key in &passing {
+            self.found.remove(key);
         }
         Ok(())
     }
 
-    fn matched(
-        &mut self,
-        arrival: Arrival,
-        _: &[u8],
-        partner: Entry,
-        context: &mut Context,
-    ) -> Result<(), Fault> {
-        self.join.enriched.results.origin = self.rows.origin(arrival.index);
-        self.join.enriched.matched(arrival.row, partner.row, context)
-    }
-
-    fn finished(&mut self, arrival: Arrival, matches: u64, context: &mut Context) -> Result<(), Fault> {
-        self.join.enriched.results.origin = self.rows.origin(arrival.index);
-        self.join.enriched.finished(arrival, &[], matches > 0, context)
+    fn stores(&mut self) -> Vec<&mut dyn Store> {
+        self.enriched.store().map_or_else(Vec::new, |given| vec![given, self.sequence.store()])
     }
 }

@@ -7,7 +7,6 @@
 //! copies. The two times differ if its own watermark had passed it: rows before that watermark may have been
 //! answered already, so it holds only from there. That keeps the order of reading out of the results.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::Array;
@@ -16,17 +15,18 @@ use logmill_sql::plan::Join;
 
 use super::arrivals::{self, Arrival, Arrivals};
 use super::enriched::Enriched;
-use super::held::{Entry, Held, Sequence};
+use super::held::{Entry, Held};
 use super::probe::{self, Candidates, Probe};
 use super::{LEFT, RIGHT, TIMERS_TAG};
 use crate::encoding::{ordered, unordered};
 use crate::fault::Fault;
+use crate::operator::sequence::Sequence;
 use crate::operator::{BATCH_BYTES, BATCH_ROWS, Change, Context, NO_WATERMARK, Operator, Rows};
 use crate::state::wire::{Malformed, Reader};
 use crate::state::{Span, Store, Timer, Timers};
 
 pub(super) struct Temporal {
-    plan: Arc<Join>,
+    plan: Join,
     deleted: Option<usize>,
     versions: Held,
     sequence: Sequence,
@@ -69,7 +69,7 @@ impl Temporal {
             timers: Timers::new(TIMERS_TAG),
             enriched: Enriched::new(&plan, schema, ttl),
             retracted: None,
-            plan: Arc::new(plan),
+            plan,
         }
     }
 
@@ -106,7 +106,7 @@ impl Temporal {
 
     fn add_versions(&mut self, rows: Rows, time: usize, context: &mut Context) -> Result<(), Fault> {
         let (arrivals, rows) = Arrivals::admit(&self.plan, rows, context)?;
-        let times = arrivals::times(&rows, time);
+        let times = rows.times(time);
         for Arrival { index, key, row, change } in arrivals.iter() {
             let (Some(key), watermark) = (key, context.lateness_watermark(&rows, index)) else { continue };
             self.retracted.take_if(|(retracted, _)| change == Change::Insert && *retracted == key);
@@ -124,8 +124,7 @@ impl Temporal {
     fn enqueue(&mut self, rows: Rows, time: usize, context: &mut Context) -> Result<(), Fault> {
         let rows = arrivals::on_time(rows, time, 1, context)?;
         let (arrivals, rows) = Arrivals::admit(&self.plan, rows, context)?;
-        let (times, numbers, mut detail) =
-            (arrivals::times(&rows, time), self.sequence.take(rows.len())?, Vec::new());
+        let (times, numbers, mut detail) = (rows.times(time), self.sequence.take(rows.len())?, Vec::new());
         arrivals.iter().try_for_each(|Arrival { index, key, row, change }| {
             detail.clear();
             detail.extend(numbers.subkey(index));

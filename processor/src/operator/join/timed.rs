@@ -13,12 +13,13 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::{Join, JoinMethod};
 
 use super::arrivals::{self, Arrival, Arrivals};
-use super::held::{Entry, Held, Numbers, Sequence};
+use super::held::{Entry, Held};
 use super::probe::{self, Candidates, Probe};
 use super::results::Results;
 use super::{LEFT, RIGHT, TIMERS_TAG};
 use crate::encoding::{ordered, unordered};
 use crate::fault::Fault;
+use crate::operator::sequence::{Numbers, Sequence};
 use crate::operator::{Change, Context, FINAL_WATERMARK, Operator, Rows};
 use crate::state::wire::{Malformed, Reader};
 use crate::state::{Span, Store, Timer, Timers};
@@ -94,7 +95,7 @@ impl Operator for Timed {
         }
         let (arrivals, rows) = Arrivals::admit(&plan, rows, context)?;
         let times = match plan.inputs[side].time {
-            Some(time) => arrivals::times(&rows, time).values().clone(),
+            Some(time) => rows.times(time).values().clone(),
             None => vec![context.now_ms; rows.len()].into(),
         };
         let numbers = self.sequence.take(rows.len())?;

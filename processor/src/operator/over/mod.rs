@@ -9,8 +9,7 @@ mod queue;
 
 use std::time::Duration;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{SchemaRef, TimestampMillisecondType};
+use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::{self, Frame};
 
 use super::idle::Idle;
@@ -157,7 +156,7 @@ impl Operator for Over {
             }
             return self.emitter.finish(context);
         };
-        let times = rows.batch.column(time_column).as_primitive::<TimestampMillisecondType>();
+        let times = rows.times(time_column);
         let order = sort_keys(&rows.batch, &self.plan.then_by);
         self.queue.begin()?;
         for (row, &time_ms) in times.values().iter().enumerate() {

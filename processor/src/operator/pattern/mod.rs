@@ -16,9 +16,11 @@ use logmill_sql::plan;
 use matcher::Matcher;
 use partition::Partition;
 
-use super::join::{Sequence, on_time, times};
+use super::join::on_time;
+use super::rank::sort_keys;
+use super::sequence::Sequence;
 use super::{BATCH_BYTES, BATCH_ROWS, Context, FINAL_WATERMARK, Operator, Rows};
-use crate::encoding::{Columns, Order, SortKeys};
+use crate::encoding::Columns;
 use crate::fault::Fault;
 use crate::state::wire::Malformed;
 use crate::state::{Store, Timer, Timers};
@@ -60,12 +62,9 @@ impl Pattern {
     }
 
     fn enqueue(&mut self, rows: &Rows, time: usize, keys: Columns, kept: Columns) -> Result<(), Fault> {
-        let order = self.plan.then_by.iter().map(|by| {
-            (by.key.column, Order { descending: by.is_descending, nulls_first: by.has_nulls_first })
-        });
-        let (order, numbers) = (SortKeys::of(&rows.batch, order), self.sequence.take(rows.len())?);
+        let (order, numbers) = (sort_keys(&rows.batch, &self.plan.then_by), self.sequence.take(rows.len())?);
         let (mut key, mut detail) = (Vec::new(), Vec::new());
-        times(rows, time).values().iter().enumerate().try_for_each(|(row, time_ms)| {
+        rows.times(time).values().iter().enumerate().try_for_each(|(row, time_ms)| {
             detail.clear();
             order.encode(row, &mut detail);
             detail.extend(numbers.subkey(row));

@@ -5,8 +5,7 @@
 
 use std::time::Duration;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{SchemaRef, TimestampMillisecondType};
+use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::Ranking;
 
 use super::Input;
@@ -34,8 +33,7 @@ impl Earliest {
 impl Operator for Earliest {
     fn process(&mut self, rows: Rows, context: &mut Context) -> Result<(), Fault> {
         let Input { rows, keys, kept, .. } = Input::admit(&self.plan, rows, context)?;
-        let times =
-            rows.batch.column(self.plan.order[0].key.column).as_primitive::<TimestampMillisecondType>();
+        let times = rows.times(self.plan.order[0].key.column);
         let (mut key, mut entry) = (Vec::new(), Vec::new());
         for (row, &time_ms) in times.values().iter().enumerate() {
             if time_ms < context.lateness_watermark(&rows, row) {

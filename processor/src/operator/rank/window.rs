@@ -1,7 +1,6 @@
 //! Emits the first rows of each partition once, when the window that is part of its key closes.
 
-use arrow::array::AsArray;
-use arrow::datatypes::{SchemaRef, TimestampMillisecondType};
+use arrow::datatypes::SchemaRef;
 use logmill_sql::plan;
 
 use super::Input;
@@ -30,7 +29,7 @@ impl WindowTopN {
 impl Operator for WindowTopN {
     fn process(&mut self, rows: Rows, context: &mut Context) -> Result<(), Fault> {
         let input = Input::admit(&self.plan.ranking, rows, context)?;
-        let ends = input.rows.batch.column(self.plan.end_column).as_primitive::<TimestampMillisecondType>();
+        let ends = input.rows.times(self.plan.end_column);
         let (mut key, mut sort_key, mut entry, limit) = (Vec::new(), Vec::new(), Vec::new(), self.plan.limit);
         for (row, &end_ms) in ends.values().iter().enumerate() {
             let due_ms = self.plan.window.last_instant(end_ms);

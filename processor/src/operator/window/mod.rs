@@ -15,15 +15,16 @@ mod triggered;
 
 use std::time::Duration;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{SchemaRef, TimestampMillisecondType};
+use arrow::datatypes::{DataType, SchemaRef};
 use chrono::DateTime;
 use logmill_sql::plan::{Slice, Window, WindowAggregate, WindowKind, WindowMethod};
 pub(super) use session_rows::SessionRows;
 pub(super) use stamp::Stamp;
 
+use super::aggregate::Aggregator;
 use super::combiner::Partials;
 use super::{Context, Operator, Rows, Verdict};
+use crate::encoding::Columns;
 use crate::fault::Fault;
 use crate::state::Timers;
 use crate::status::WindowDue;
@@ -45,8 +46,25 @@ pub(super) fn partials(plan: WindowAggregate, schema: SchemaRef) -> Result<Box<d
     Ok(Box::new(columnar::Columnar::new(plan, schema)?))
 }
 
-fn times(rows: &Rows, column: usize) -> &[i64] {
-    rows.batch.column(column).as_primitive::<TimestampMillisecondType>().values()
+/// In the output, the aggregates follow the keys and the window's start, end and time.
+fn result_types<'a>(
+    plan: &WindowAggregate,
+    schema: &'a SchemaRef,
+) -> impl ExactSizeIterator<Item = &'a DataType> {
+    schema.fields()[plan.keys.len() + 3..].iter().map(|field| field.data_type())
+}
+
+/// Gives the rows that are small enough to keep, with their keys and their arguments. The rest are dead letters.
+fn admit(
+    plan: &WindowAggregate,
+    aggregator: &Aggregator,
+    rows: Rows,
+    context: &mut Context,
+) -> Result<(Rows, Columns, Columns), Fault> {
+    let key_columns = plan.keys.iter().map(|key| key.column);
+    let rows = context.admit(rows, key_columns.clone().chain(aggregator.argument_columns()))?;
+    let (keys, arguments) = (Columns::of(&rows.batch, key_columns), aggregator.arguments(&rows.batch));
+    Ok((rows, keys, arguments))
 }
 
 /// The windows of a row with this value in the time column.

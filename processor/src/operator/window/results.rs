@@ -3,6 +3,7 @@
 use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::WindowAggregate;
 
+use super::result_types;
 use crate::encoding::{RowDecoder, put_integer};
 use crate::fault::Fault;
 use crate::operator::aggregate::{Aggregator, Totals};
@@ -19,8 +20,7 @@ pub(super) struct Results {
 
 /// The aggregator for a plan whose output has this schema.
 pub(super) fn aggregator(plan: &WindowAggregate, schema: &SchemaRef, tag: u8) -> Result<Aggregator, Fault> {
-    let result_types = schema.fields()[plan.keys.len() + 3..].iter().map(|field| field.data_type());
-    Aggregator::new(&plan.aggregates, result_types, plan.takes_updates, tag)
+    Aggregator::new(&plan.aggregates, result_types(plan, schema), plan.takes_updates, tag)
 }
 
 impl Results {

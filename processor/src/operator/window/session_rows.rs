@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan;
 
 use super::sessions::{self, Bounds};
-use super::{first_due, reject_late, times};
+use super::{first_due, reject_late};
 use crate::encoding::{Columns, ordered, put_integer, unordered};
 use crate::fault::Fault;
 use crate::operator::{Change, Context, Emitter, Operator, Rows};
@@ -80,7 +80,7 @@ impl Operator for SessionRows {
         let (keys, columns) =
             (Columns::of(&rows.batch, self.plan.partition.clone()), Columns::all(&rows.batch));
         let (window, mut key, mut values, mut found) = (self.plan.window, Vec::new(), Vec::new(), Vec::new());
-        for (row, &time) in times(&rows, self.plan.time_column).iter().enumerate() {
+        for (row, &time) in rows.times(self.plan.time_column).values().iter().enumerate() {
             self.close_up_to(context.progress_watermark(&rows, row), context)?;
             let (key, end_ms) = (keys.row(row, &mut key), window.slice(time).last_end);
             let own = Bounds { start_ms: window.start_of(end_ms), end_ms };

@@ -8,8 +8,8 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::{Slice, WindowAggregate, WindowKind};
 
 use super::results::{Results, aggregator};
-use super::{first_due, reach_ms, reject_late, slice_of, times};
-use crate::encoding::{Columns, ordered, unordered};
+use super::{admit, first_due, reach_ms, reject_late, slice_of};
+use crate::encoding::{ordered, unordered};
 use crate::fault::Fault;
 use crate::operator::aggregate::{Aggregator, Totals};
 use crate::operator::{Change, Context, Operator, Rows, Verdict};
@@ -175,13 +175,9 @@ impl Sliced {
 
 impl Operator for Sliced {
     fn process(&mut self, rows: Rows, context: &mut Context) -> Result<(), Fault> {
-        let key_columns = Vec::from_iter(self.plan.keys.iter().map(|key| key.column));
-        let rows =
-            context.admit(rows, key_columns.iter().copied().chain(self.aggregator.argument_columns()))?;
-        let (keys, arguments) =
-            (Columns::of(&rows.batch, key_columns), self.aggregator.arguments(&rows.batch));
+        let (rows, keys, arguments) = admit(&self.plan, &self.aggregator, rows, context)?;
         let (window, mut key, mut values) = (self.plan.window, Vec::new(), Vec::new());
-        for (row, &time) in times(&rows, self.plan.time_column).iter().enumerate() {
+        for (row, &time) in rows.times(self.plan.time_column).values().iter().enumerate() {
             let whole = slice_of(&self.plan, time);
             if whole.is_empty() {
                 continue;

@@ -19,7 +19,7 @@ use logmill_sql::plan::{AggregateFunction, Slice, WindowAggregate};
 use slices::Slices;
 use stored::Spilled;
 
-use super::{due, reject_late, slice_of, times};
+use super::{due, reject_late, result_types, slice_of};
 use crate::encoding::Columns;
 use crate::fault::Fault;
 use crate::operator::{Context, Operator, Rows, Verdict};
@@ -43,8 +43,8 @@ pub(super) struct Columnar {
 
 impl Columnar {
     pub(super) fn new(plan: WindowAggregate, schema: SchemaRef) -> Result<Self, Fault> {
-        let result_types = schema.fields()[plan.keys.len() + 3..].iter().map(|field| field.data_type());
-        let (accumulators, group_width) = accumulator::lay_out(plan.aggregates.iter().zip(result_types))?;
+        let calls = plan.aggregates.iter().zip(result_types(&plan, &schema));
+        let (accumulators, group_width) = accumulator::lay_out(calls)?;
         let extremes = plan
             .aggregates
             .iter()
@@ -67,7 +67,7 @@ impl Columnar {
 
     /// Adds the rows of each slice, which keep their order.
     fn add_all(&mut self, input: &Input, context: &mut Context) -> Result<(), Fault> {
-        let times = times(input.rows, self.plan.time_column);
+        let times: &[i64] = input.rows.times(self.plan.time_column).values();
         let mut rows = Vec::from_iter(0..times.len() as u32);
         let (least, greatest) = times
             .iter()

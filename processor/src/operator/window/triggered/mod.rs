@@ -21,8 +21,8 @@ use logmill_sql::plan::{Emit, Every, WindowAggregate, WindowKind};
 
 use super::results::{Results, aggregator};
 use super::sessions::{self, Bounds};
-use super::{first_due, reach_ms, reject_late, slice_of, times};
-use crate::encoding::{Columns, ordered};
+use super::{admit, first_due, reach_ms, reject_late, slice_of};
+use crate::encoding::ordered;
 use crate::fault::Fault;
 use crate::operator::aggregate::Aggregator;
 use crate::operator::{Change, Context, Operator, Rows, Verdict};
@@ -246,13 +246,9 @@ impl Triggered {
 
 impl Operator for Triggered {
     fn process(&mut self, rows: Rows, context: &mut Context) -> Result<(), Fault> {
-        let key_columns = Vec::from_iter(self.plan.keys.iter().map(|key| key.column));
-        let rows =
-            context.admit(rows, key_columns.iter().copied().chain(self.aggregator.argument_columns()))?;
-        let (keys, arguments) =
-            (Columns::of(&rows.batch, key_columns), self.aggregator.arguments(&rows.batch));
+        let (rows, keys, arguments) = admit(&self.plan, &self.aggregator, rows, context)?;
         let (mut key, mut values) = (Vec::new(), Vec::new());
-        for (row, &time_ms) in times(&rows, self.plan.time_column).iter().enumerate() {
+        for (row, &time_ms) in rows.times(self.plan.time_column).values().iter().enumerate() {
             let progress = context.progress_watermark(&rows, row);
             if self.event_timers.next_ms().is_some_and(|next_ms| next_ms <= progress) {
                 self.follow_watermark(progress, context)?;
