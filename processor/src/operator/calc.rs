@@ -41,7 +41,7 @@ pub(crate) fn evaluate_all(
 }
 
 /// Tells `answer`, in order, whether a condition is true for each row, or why it has no value there.
-pub(crate) fn evaluate_condition(
+pub(super) fn evaluate_condition(
     condition: &Expression,
     batch: &RecordBatch,
     answer: &mut dyn FnMut(usize, Result<bool, String>),

@@ -47,7 +47,7 @@ impl Pace<'_> {
     }
 }
 
-pub(crate) struct Context<'a> {
+pub(super) struct Context<'a> {
     /// Which of the node's inputs the rows are from.
     pub(super) input: usize,
     /// Processing time, in epoch milliseconds. It does not go back while a task runs.

@@ -7,7 +7,7 @@ use super::{BATCH_BYTES, BATCH_ROWS, Change, Context, Rows, Verdict};
 use crate::encoding::RowDecoder;
 use crate::fault::Fault;
 
-pub(crate) struct Emitter {
+pub(super) struct Emitter {
     rows: RowDecoder,
     /// `None` if the output is append-only.
     retractions: Option<BooleanBufferBuilder>,
@@ -53,7 +53,7 @@ impl Emitter {
     ) -> Result<(), Fault> {
         self.finish(context)?;
         self.rows.push(parts)?;
-        let rows = Rows { batch: self.rows.finish()?, origins: None, retractions: None };
+        let rows = Rows::results(self.rows.finish()?);
         context.rejects.push(&rows, 0, Verdict::DeadLetter, cause);
         Ok(())
     }

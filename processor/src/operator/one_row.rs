@@ -32,11 +32,7 @@ impl Operator for OneRow {
             return Ok(());
         }
         self.emitted.put(&[], &[])?;
-        context.emit(Rows {
-            batch: batch_of(self.schema.clone(), Vec::new(), 1)?,
-            origins: None,
-            retractions: None,
-        })
+        context.emit(Rows::results(batch_of(self.schema.clone(), Vec::new(), 1)?))
     }
 
     /// A deploy flushes before its first commit, and may not have ticked.

@@ -1,7 +1,4 @@
-//! Rows on their way through a job, and the ones that drop out.
-//!
-//! A row remembers the record that it came from, so that a failure anywhere downstream can send that
-//! record, as it was written, to the dead-letter topic.
+//! Rows on their way through a job, a batch at a time.
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, TimestampMillisecondArray,
@@ -11,10 +8,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
-use logmill_sql::plan::{Format, JsonOptions};
-use serde::{Deserialize, Serialize};
 
-use crate::format::Encoder;
+use crate::encoding::RowDecoder;
+use crate::fault::Fault;
 
 /// The most rows in a batch: few enough that the batch stays in a core's cache between operators.
 pub(crate) const BATCH_ROWS: usize = 4096;
@@ -39,6 +35,18 @@ pub(crate) enum Change {
 }
 
 impl Rows {
+    /// Append-only rows that no single record gave.
+    pub(super) fn results(batch: RecordBatch) -> Self {
+        Self { batch, origins: None, retractions: None }
+    }
+
+    /// The one result that the encoded `parts` make end to end.
+    pub(super) fn single(schema: &SchemaRef, parts: &[&[u8]]) -> Result<Self, Fault> {
+        let mut row = RowDecoder::new(schema.clone());
+        row.push(parts)?;
+        Ok(Self::results(row.finish()?))
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.batch.num_rows()
     }
@@ -105,18 +113,6 @@ impl Rows {
         let batch = batch_of(schema.clone(), columns, self.len())?;
         Ok(Self { batch, origins: self.origins.clone(), retractions: self.retractions.clone() })
     }
-
-    /// A place near the middle that does not part the rows of one record. Changes are parted all the same: a
-    /// row must fail by itself, for its retraction to fail exactly when it did.
-    fn middle(&self) -> Option<usize> {
-        let half = self.len() / 2;
-        let (Some(origins), None) = (&self.origins, &self.retractions) else {
-            return (half > 0).then_some(half);
-        };
-        let (origins, record) = (origins.values(), origins.value(half));
-        let bounds = [origins.partition_point(|&o| o < record), origins.partition_point(|&o| o <= record)];
-        bounds.into_iter().find(|bound| (1..self.len()).contains(bound))
-    }
 }
 
 /// A batch, which may have no columns.
@@ -143,73 +139,4 @@ pub(super) fn value_bytes(array: &dyn Array, start: usize, end: usize) -> usize 
         _ => 0,
     };
     content + (end - start) * size_of::<u64>()
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Verdict {
-    DeadLetter,
-    Late,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Rejection<T> {
-    pub(crate) subject: T,
-    pub(crate) verdict: Verdict,
-    pub(crate) cause: String,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Rejects {
-    /// By origin. A record is listed once for each of its rows that was rejected.
-    pub(crate) records: Vec<Rejection<u32>>,
-    /// Rows that no single record gave, as JSON.
-    pub(crate) results: Vec<Rejection<Vec<u8>>>,
-}
-
-impl Rejects {
-    /// A retraction is dropped unreported, since the row that it takes back was reported.
-    #[cold]
-    pub(crate) fn push(&mut self, rows: &Rows, row: usize, verdict: Verdict, cause: String) {
-        if rows.change(row) == Change::Retract && verdict == Verdict::DeadLetter {
-            return;
-        }
-        match &rows.origins {
-            Some(origins) => self.records.push(Rejection { subject: origins.value(row), verdict, cause }),
-            None => self.results.push(Rejection { subject: as_json(&rows.batch, row), verdict, cause }),
-        }
-    }
-
-    /// Applies `attempt`, which must change nothing, to as many rows as it can take. One bad row fails a
-    /// whole batch, so a batch that fails is halved until a single record is left, and that is a dead
-    /// letter with all its rows. The results are in the order of the rows.
-    pub(crate) fn bisect<T>(&mut self, rows: Rows, attempt: impl Fn(&Rows) -> Result<T, Cause>) -> Vec<T> {
-        let (mut results, mut pending) = (Vec::new(), vec![rows]);
-        while let Some(rows) = pending.pop() {
-            if rows.len() == 0 {
-                continue;
-            }
-            match (attempt(&rows), rows.middle()) {
-                (Ok(result), _) => results.push(result),
-                (Err(_), Some(middle)) => {
-                    pending.extend([rows.slice(middle, rows.len() - middle), rows.slice(0, middle)]);
-                }
-                (Err(cause), None) => self.push(&rows, 0, Verdict::DeadLetter, cause.to_string()),
-            }
-        }
-        results
-    }
-}
-
-/// Why some row of a batch has no result.
-pub(crate) type Cause = Box<dyn std::error::Error>;
-
-/// Empty if the row has a type that JSON cannot spell.
-fn as_json(batch: &RecordBatch, row: usize) -> Vec<u8> {
-    let mut json = Vec::new();
-    if let Ok(encoder) = Encoder::new(batch.schema(), &Format::Json(JsonOptions::default()))
-        && let Ok(writer) = encoder.bind(batch.columns())
-    {
-        writer.write_row(row, &mut json);
-    }
-    json
 }

@@ -95,7 +95,7 @@ impl Candidates {
                     let item = &mut self.items[start + pair];
                     item.passes = answer == Ok(true);
                     if let (Err(cause), Change::Insert) = (answer, arrivals.get(item.arrival).change) {
-                        let pair = Rows { batch: batch.slice(pair, 1), origins: None, retractions: None };
+                        let pair = Rows::results(batch.slice(pair, 1));
                         context.rejects.push(&pair, 0, Verdict::DeadLetter, cause);
                     }
                 });

@@ -49,12 +49,6 @@ struct Failure {
     cause: String,
 }
 
-fn single(schema: &SchemaRef, parts: &[&[u8]]) -> Result<Rows, Fault> {
-    let mut row = RowDecoder::new(schema.clone());
-    row.push(parts)?;
-    Ok(Rows { batch: row.finish()?, origins: None, retractions: None })
-}
-
 impl Matcher {
     pub(super) fn new(plan: Arc<Pattern>, schema: SchemaRef) -> Result<Self, Fault> {
         let questions = plan.variables.iter().map(|variable| {
@@ -142,7 +136,7 @@ impl Matcher {
                         let supposed = Supposed { attempt, taker: Some(variable) };
                         match readings.read(supposed, 0, (&mut self.partitions, partition), &mut self.row)? {
                             Some(cause) => {
-                                Err(Box::new(Failure { values: single(schema, &[&self.row])?, cause }))
+                                Err(Box::new(Failure { values: Rows::single(schema, &[&self.row])?, cause }))
                             }
                             None => {
                                 places.push(self.answers.len());
@@ -171,7 +165,7 @@ impl Matcher {
             let batch = rows.finish()?;
             evaluate_condition(condition, &batch, &mut |row, answer| {
                 self.answers[places[row]] = answer.map_err(|cause| {
-                    let values = Rows { batch: batch.slice(row, 1), origins: None, retractions: None };
+                    let values = Rows::results(batch.slice(row, 1));
                     Box::new(Failure { values, cause })
                 });
             });
@@ -220,7 +214,8 @@ impl Matcher {
                 "this key has over {ATTEMPTS_MAX} partial matches, so the latest were dropped; \
                  add WITHIN, or narrow the pattern's first variable"
             );
-            context.rejects.push(&single(&keys.into(), &[&partition.key])?, 0, Verdict::DeadLetter, cause);
+            let key = Rows::single(&keys.into(), &[&partition.key])?;
+            context.rejects.push(&key, 0, Verdict::DeadLetter, cause);
         }
         Ok(())
     }
@@ -241,7 +236,7 @@ impl Matcher {
             let parts = [&partition.key[..], &self.row];
             match failure {
                 Some(cause) => {
-                    context.rejects.push(&single(&self.schema, &parts)?, 0, Verdict::DeadLetter, cause)
+                    context.rejects.push(&Rows::single(&self.schema, &parts)?, 0, Verdict::DeadLetter, cause)
                 }
                 None => self.emitter.push(&parts, Change::Insert, None, context)?,
             }

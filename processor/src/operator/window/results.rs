@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan::WindowAggregate;
 
 use super::result_types;
-use crate::encoding::{RowDecoder, put_integer};
+use crate::encoding::put_integer;
 use crate::fault::Fault;
 use crate::operator::aggregate::{Aggregator, Totals};
 use crate::operator::{Change, Context, Emitter, Rows, Verdict};
@@ -47,9 +47,7 @@ impl Results {
         let Some(cause) = self.failure.take() else {
             return self.emitter.push(&[key, &self.row], Change::Insert, None, context).map(|()| true);
         };
-        let mut decoder = RowDecoder::new(self.schema.clone());
-        decoder.push(&[key, &self.row])?;
-        let rows = Rows { batch: decoder.finish()?, origins: None, retractions: None };
+        let rows = Rows::single(&self.schema, &[key, &self.row])?;
         context.rejects.push(&rows, 0, Verdict::DeadLetter, cause);
         Ok(false)
     }

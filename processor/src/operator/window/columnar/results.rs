@@ -61,10 +61,7 @@ impl Columnar {
             });
         let aggregates = self.accumulators.iter().map(|call| call.results(chosen, groups));
         let columns = keys.iter_mut().map(ColumnBuilder::finish).chain(bounds).chain(aggregates);
-        Ok(Rows {
-            batch: batch_of(self.schema.clone(), columns.collect::<Result<_, _>>()?, chosen.len())?,
-            origins: None,
-            retractions: None,
-        })
+        let columns = columns.collect::<Result<_, _>>()?;
+        Ok(Rows::results(batch_of(self.schema.clone(), columns, chosen.len())?))
     }
 }
