@@ -165,14 +165,13 @@ impl Graph {
             let follows = operator.is_clock() || inputs.iter().any(|&input| follows_clock[input]);
             follows_clock.push(follows);
             // A window of processing time closes just after its last instant. One that is overdue is held back.
-            let window =
-                follows.then(|| operator.next_window()).flatten().filter(|due| due.due_ms >= self.now_ms);
-            ticks.extend(
-                window
-                    .map(|window| window.due_ms.saturating_add(1))
-                    .into_iter()
-                    .chain(operator.next_tick_ms()),
-            );
+            if follows
+                && let Some(window) = operator.next_window()
+                && window.due_ms >= self.now_ms
+            {
+                ticks.push(window.due_ms.saturating_add(1));
+            }
+            ticks.extend(operator.next_tick_ms());
         }
         ticks.into_iter().min()
     }
@@ -204,12 +203,10 @@ impl Graph {
     pub(crate) fn streams(&self) -> Vec<usize> {
         let mut streams = Vec::from_iter(0..self.nodes.len());
         for (place, node) in self.nodes.iter().enumerate() {
-            for (_, &from) in node
-                .inputs
-                .iter()
-                .enumerate()
-                .filter(|(input, _)| node.watermarks.table_input != Some(*input))
-            {
+            for (input, &from) in node.inputs.iter().enumerate() {
+                if node.watermarks.table_input == Some(input) {
+                    continue;
+                }
                 let (old, new) = (streams[from], streams[place]);
                 streams.iter_mut().filter(|stream| **stream == old).for_each(|stream| *stream = new);
             }

@@ -58,7 +58,8 @@ pub(super) fn call(
 
 impl Node {
     pub(super) fn new(job: &plan::JobPlan, place: usize) -> Result<Self, Fault> {
-        let (plan::Node { id, inputs, .. }, mut operator) = (&job.nodes[place], build(job, place)?);
+        let plan::Node { id, inputs, .. } = &job.nodes[place];
+        let mut operator = build(job, place)?;
         Ok(Self {
             id: id.clone(),
             owner: Owner::operator(id),

@@ -13,7 +13,7 @@ use logmill_sql::plan::{self, Metadata};
 use super::{Change, Context, Operator, Rejection, Rows, Verdict};
 use crate::encoding::Columns;
 use crate::fault::Fault;
-use crate::format::{Encoder, TypeError};
+use crate::format::Encoder;
 use crate::output::{Appended, Destination, Outgoing};
 
 /// Past about this much in waiting tombstones, they are written without more delay.
@@ -33,6 +33,29 @@ impl Deleted {
     }
 }
 
+/// The keys whose tombstones wait for the next flush.
+#[derive(Default)]
+struct Tombstones {
+    by_key: BTreeMap<Vec<u8>, Deleted>,
+    bytes: usize,
+}
+
+impl Tombstones {
+    fn insert(&mut self, key: &[u8], deleted: Deleted) {
+        self.bytes += deleted.bytes(key);
+        if let Some(old) = self.by_key.insert(key.to_vec(), deleted) {
+            self.bytes -= old.bytes(key);
+        }
+    }
+
+    #[inline]
+    fn cancel(&mut self, key: &[u8]) {
+        if let Some(old) = self.by_key.remove(key) {
+            self.bytes -= old.bytes(key);
+        }
+    }
+}
+
 pub(super) struct Sink {
     plan: plan::Sink,
     destination: Destination,
@@ -40,9 +63,7 @@ pub(super) struct Sink {
     key_encoder: Option<Encoder>,
     key: Vec<u8>,
     value: Vec<u8>,
-    /// By the record's key.
-    deleted: BTreeMap<Vec<u8>, Deleted>,
-    deleted_bytes: usize,
+    tombstones: Tombstones,
 }
 
 impl Sink {
@@ -60,8 +81,7 @@ impl Sink {
             key_encoder,
             key: Vec::new(),
             value: Vec::new(),
-            deleted: BTreeMap::new(),
-            deleted_bytes: 0,
+            tombstones: Tombstones::default(),
         })
     }
 }
@@ -75,14 +95,13 @@ impl Operator for Sink {
         let timestamps =
             column(Metadata::Timestamp).map(|times| times.as_primitive::<TimestampMillisecondType>());
         let header_maps = column(Metadata::Headers).map(|maps| maps.as_map());
-        let mismatch = |error: TypeError| Fault::Fatal(error.to_string());
-        let writer = self.encoder.bind(values).map_err(mismatch)?;
-        let key_writer =
-            self.key_encoder.as_ref().map(|keyed| keyed.bind(keys)).transpose().map_err(mismatch)?;
+        let writer = self.encoder.bind(values)?;
+        let key_writer = self.key_encoder.as_ref().map(|keyed| keyed.bind(keys)).transpose()?;
         let mut headers = Vec::new();
         let key_columns = Columns::of(&rows.batch, values.len()..values.len() + keys.len());
         for row in 0..rows.len() {
             let is_insert = rows.change(row) == Change::Insert;
+            // The next row replaces this one, so it needs no tombstone.
             if !is_insert
                 && row + 1 < rows.len()
                 && rows.change(row + 1) == Change::Insert
@@ -115,8 +134,8 @@ impl Operator for Sink {
                         context.rejects.push(&rows, row, Verdict::DeadLetter, reason)
                     }
                     Appended::Yes => {
-                        if let Some((key, deleted)) = key.and_then(|key| self.deleted.remove_entry(key)) {
-                            self.deleted_bytes -= deleted.bytes(&key);
+                        if let Some(key) = key {
+                            self.tombstones.cancel(key);
                         }
                         continue;
                     }
@@ -124,21 +143,21 @@ impl Operator for Sink {
             }
             // A row that the topic refused still replaces the one before it.
             if let (Some(key), Some(_)) = (key, &rows.retractions) {
-                let headers = headers.iter().filter(|_| !is_insert);
-                let headers =
-                    headers.map(|(name, value)| (name.to_vec(), value.map(<[u8]>::to_vec))).collect();
-                let deleted = Deleted { timestamp_ms: timestamp_ms.filter(|_| !is_insert), headers };
-                self.deleted_bytes += deleted.bytes(key);
-                self.deleted_bytes -=
-                    self.deleted.insert(key.to_vec(), deleted).map_or(0, |old| old.bytes(key));
+                let deleted = if is_insert {
+                    Deleted { timestamp_ms: None, headers: Vec::new() }
+                } else {
+                    let owned =
+                        headers.iter().map(|(name, value)| (name.to_vec(), value.map(<[u8]>::to_vec)));
+                    Deleted { timestamp_ms, headers: owned.collect() }
+                };
+                self.tombstones.insert(key, deleted);
             }
         }
-        if self.deleted_bytes > DELETED_BYTES_MAX { self.flush(context) } else { Ok(()) }
+        if self.tombstones.bytes > DELETED_BYTES_MAX { self.flush(context) } else { Ok(()) }
     }
 
     fn flush(&mut self, context: &mut Context) -> Result<(), Fault> {
-        self.deleted_bytes = 0;
-        for (key, Deleted { timestamp_ms, headers }) in std::mem::take(&mut self.deleted) {
+        for (key, Deleted { timestamp_ms, headers }) in std::mem::take(&mut self.tombstones).by_key {
             let headers = Vec::from_iter(headers.iter().map(|(name, value)| (&name[..], value.as_deref())));
             let record = Outgoing { timestamp_ms, key: Some(&key), value: None, headers: &headers };
             if let Appended::Refused(cause) = context.output.append(self.destination, record)? {

@@ -63,13 +63,13 @@ impl Graph {
     pub(crate) fn end_stage(&mut self, is_flush: bool, mut around: Surroundings) -> Result<(), Fault> {
         self.call_each(around.borrow(), &mut |operator, context| operator.complete_changes(context))?;
         for place in 0..self.nodes.len() {
-            let ([input], true) = (&self.nodes[place].inputs[..], self.nodes[place].stage == self.stage + 1)
-            else {
+            let &[input] = &self.nodes[place].inputs[..] else { continue };
+            if self.nodes[place].stage != self.stage + 1 {
                 continue;
-            };
+            }
             // Only after the sources does the lead get a word in before rows are received, to stop all combining.
             let may_wait = !is_flush && self.stage == 0;
-            let watermark = if may_wait { self.nodes[*input].output.watermark } else { FINAL_WATERMARK };
+            let watermark = if may_wait { self.nodes[input].output.watermark } else { FINAL_WATERMARK };
             node::call(
                 &mut self.nodes[place..],
                 0,

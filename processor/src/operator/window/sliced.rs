@@ -105,17 +105,16 @@ impl Group {
 
 impl Sliced {
     pub(super) fn new(plan: WindowAggregate, schema: SchemaRef) -> Result<Self, Fault> {
-        let (held, other, fired, scratch) = Default::default();
         Ok(Self {
             aggregator: aggregator(&plan, &schema, COLLECTIONS)?,
             slices: Maps::new(SLICES, None),
             timers: Timers::new(TIMERS),
             results: Results::new(schema, false),
             plan,
-            held,
-            other,
-            fired,
-            scratch,
+            held: Group::default(),
+            other: Group::default(),
+            fired: Timer::default(),
+            scratch: Vec::new(),
         })
     }
 

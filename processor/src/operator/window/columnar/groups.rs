@@ -153,7 +153,7 @@ impl Groups {
         found.extend(other.words.chunks_exact(other.width).map(|words| {
             let group = match long_key(words, &other.long_keys) {
                 Some(key) => self.find_long(key),
-                None => self.find_packed(u128::from(words[0]) | u128::from(words[1]) << 64),
+                None => self.find_packed(packed_key(words)),
             };
             self.note_changed(group)
         }));
@@ -217,7 +217,7 @@ impl Groups {
             let words = &self.words[group as usize..];
             match long_key(words, &self.long_keys) {
                 Some(key) => self.hasher.hash_one(key),
-                None => self.hasher.hash_one(u128::from(words[0]) | u128::from(words[1]) << 64),
+                None => self.hasher.hash_one(packed_key(words)),
             }
         });
         group
@@ -237,7 +237,7 @@ impl Groups {
 
     pub(super) fn with_key<T>(&self, group: Group, read: impl FnOnce(&[u8]) -> T) -> T {
         let words = &self.words[group as usize..];
-        let inline = (u128::from(words[0]) | u128::from(words[1]) << 64).to_le_bytes();
+        let inline = packed_key(words).to_le_bytes();
         read(long_key(words, &self.long_keys).unwrap_or_else(|| &inline[..inline[INLINE_KEY_BYTES].into()]))
     }
 
@@ -257,6 +257,12 @@ impl Groups {
     pub(super) fn is_logged(&self, group: Group) -> bool {
         self.words[group as usize + FLAGS] & LOGGED != 0
     }
+}
+
+/// The words of a key that is stored within its group, as one number.
+#[inline]
+fn packed_key(group: &[u64]) -> u128 {
+    u128::from(group[0]) | u128::from(group[1]) << 64
 }
 
 fn long_key<'a>(group: &[u64], long_keys: &'a [u8]) -> Option<&'a [u8]> {

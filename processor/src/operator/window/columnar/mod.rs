@@ -51,16 +51,15 @@ impl Columnar {
             .filter(|call| matches!(call.function, AggregateFunction::Min | AggregateFunction::Max));
         let kept_columns =
             plan.keys.iter().map(|key| key.column).chain(extremes.filter_map(|call| call.argument)).collect();
-        let (slices, (spilled, keys, found)) = (Slices::new(&plan, group_width), Default::default());
         Ok(Self {
+            slices: Slices::new(&plan, group_width),
             plan,
             schema,
             accumulators,
             kept_columns,
-            slices,
-            spilled,
-            keys,
-            found,
+            spilled: Spilled::default(),
+            keys: Keys::default(),
+            found: Vec::new(),
             has_large_sums: false,
         })
     }

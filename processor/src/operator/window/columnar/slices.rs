@@ -41,9 +41,18 @@ impl Slices {
         let block_slices = (reach_ms / step_ms + 1).isqrt();
         let has_blocks =
             matches!(plan.window.kind, WindowKind::Hop { .. }) && block_slices >= BLOCK_SLICES_MIN;
-        let block_ms = has_blocks.then_some(block_slices * step_ms);
-        let (open, changed, blocks, emitted_end, entries, bytes) = Default::default();
-        Self { open, changed, blocks, block_ms, step_ms, reach_ms, group_width, emitted_end, entries, bytes }
+        Self {
+            open: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            blocks: BTreeMap::new(),
+            block_ms: has_blocks.then_some(block_slices * step_ms),
+            step_ms,
+            reach_ms,
+            group_width,
+            emitted_end: None,
+            entries: 0,
+            bytes: 0,
+        }
     }
 
     pub(super) fn empty(&self) -> Groups {

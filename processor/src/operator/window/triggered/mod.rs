@@ -75,7 +75,7 @@ impl Triggered {
         schema: SchemaRef,
         ttl: Option<Duration>,
     ) -> Result<Self, Fault> {
-        let (emit, (entry, other, found, fired, scratch)) = (plan.emit.unwrap_or(ONCE), Default::default());
+        let emit = plan.emit.unwrap_or(ONCE);
         Ok(Self {
             ttl: ttl.filter(|_| plan.window.kind == WindowKind::Global),
             form: Form { is_session: plan.merges_sessions(), has_trigger: plan.emit.is_some() },
@@ -86,11 +86,11 @@ impl Triggered {
             results: Results::new(schema, emit.retracts),
             plan,
             emit,
-            entry,
-            other,
-            found,
-            fired,
-            scratch,
+            entry: Entry::default(),
+            other: Entry::default(),
+            found: Vec::new(),
+            fired: Timer::default(),
+            scratch: Vec::new(),
         })
     }
 
@@ -132,10 +132,11 @@ impl Triggered {
 
     /// True if the row would make the entry at hand overflow, and so is a dead letter.
     fn refuses(&self, arrival: &Arrival, context: &mut Context) -> bool {
-        let cause = self.aggregator.refusal(&self.entry.totals, arrival.arguments);
-        cause
-            .map(|cause| context.rejects.push(arrival.rows, arrival.row, Verdict::DeadLetter, cause))
-            .is_some()
+        let Some(cause) = self.aggregator.refusal(&self.entry.totals, arrival.arguments) else {
+            return false;
+        };
+        context.rejects.push(arrival.rows, arrival.row, Verdict::DeadLetter, cause);
+        true
     }
 
     fn add_to_windows(
