@@ -7,7 +7,7 @@ use arrow::datatypes::{ArrowNativeType, DataType};
 use super::{NULL, put_decimal, put_float, put_integer, put_value};
 use crate::state::wire::put_unsigned;
 
-pub(crate) struct Column {
+pub(super) struct Column {
     nulls: Option<NullBuffer>,
     pub(super) values: Values,
 }
@@ -28,7 +28,7 @@ pub(super) enum Values {
 
 impl Column {
     /// The column must have one of SQL's types.
-    pub(crate) fn new(array: &dyn Array) -> Self {
+    pub(super) fn new(array: &dyn Array) -> Self {
         fn numbers<T: ArrowNativeType>(data: &ArrayData, extra: usize) -> ScalarBuffer<T> {
             ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len() + extra)
         }
@@ -59,13 +59,13 @@ impl Column {
     }
 
     #[inline]
-    pub(crate) fn is_null(&self, row: usize) -> bool {
+    pub(super) fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
     /// Appends a row's value.
     #[inline]
-    pub(crate) fn encode(&self, row: usize, out: &mut Vec<u8>) {
+    pub(super) fn encode(&self, row: usize, out: &mut Vec<u8>) {
         if self.is_null(row) {
             return out.push(NULL);
         }

@@ -29,7 +29,7 @@ use crate::state::wire::{Malformed, Reader, put_unsigned};
 /// The encoding of NULL.
 pub(crate) const NULL: u8 = 0;
 
-/// Appends a value of any type but a float, from the number that Arrow holds for it.
+/// Appends a boolean, an integer, a date, a time or a timestamp, from the number that Arrow holds for it.
 #[inline]
 pub(crate) fn put_integer(out: &mut Vec<u8>, value: i64) {
     let zigzag = ((value << 1) ^ (value >> 63)) as u64;

@@ -22,7 +22,7 @@ pub(crate) struct Order {
 
 impl Order {
     /// SQL's `ASC`, where NULL is the least value, as in Flink.
-    pub(crate) const ASCENDING: Self = Self { descending: false, nulls_first: true };
+    pub(super) const ASCENDING: Self = Self { descending: false, nulls_first: true };
 }
 
 /// A time or a count, as eight bytes that sort as it does.
@@ -52,7 +52,7 @@ impl SortKeys {
 
 impl Column {
     /// Appends the sort key of a row's value. NaN is above every number.
-    pub(crate) fn encode_ordered(&self, row: usize, order: Order, out: &mut Vec<u8>) {
+    pub(super) fn encode_ordered(&self, row: usize, order: Order, out: &mut Vec<u8>) {
         if self.is_null(row) {
             return out.push(if order.nulls_first { NULL_FIRST } else { NULL_LAST });
         }

@@ -1,3 +1,5 @@
+//! Values of every type, as stored rows and as sort keys.
+
 use std::sync::Arc;
 
 use arrow::array::{

@@ -62,12 +62,7 @@ impl<'a> Cell<'a> {
                     .for_each(|byte| drop(write!(out, "{byte:02x}")));
             }
             Kind::Json(writer) => {
-                let start = out.len();
-                writer.write(row, out);
-                if out[start] == b'"' {
-                    out.pop();
-                    out.remove(start);
-                }
+                writer.write_unquoted(row, out);
             }
             Kind::Array(list, items) => {
                 out.push(b'{');

@@ -13,7 +13,8 @@ impl Schema {
     /// Each with its SQL type. A field that no type fits, such as a union of several, is left out.
     pub(crate) fn columns(&self) -> Vec<(String, String)> {
         let Node::Record(_, fields) = &self.nodes[self.root].0 else { return Vec::new() };
-        self.typed(fields, 0, &mut { FIELDS_MAX })
+        let mut left = FIELDS_MAX;
+        self.typed(fields, 0, &mut left)
     }
 
     fn typed(&self, fields: &[Field], depth: usize, left: &mut usize) -> Vec<(String, String)> {

@@ -14,11 +14,11 @@ pub(super) use read::Parser;
 pub(crate) use schema::Schema;
 pub(super) use write::Writer;
 
+// Avro's varint is the one that state uses.
+use crate::state::wire::{Reader, put_signed};
+
 /// Starts a record whose next four bytes are the id of its schema in the registry.
 pub(super) const REGISTRY_MAGIC: u8 = 0;
-
-/// Avro's varint is the one that state uses.
-use crate::state::wire::{Reader, put_signed};
 
 fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_signed(out, bytes.len() as i64);

@@ -65,15 +65,7 @@ impl<'a> Cell<'a> {
             }
             Kind::Row(fields) => join(&mut fields.iter().map(|field| (field, row))),
             Kind::String(strings) => out.extend_from_slice(strings.value(row).as_bytes()),
-            Kind::Scalar(value) => {
-                let start = out.len();
-                value.write(row, out);
-                if out[start] != b'"' {
-                    return false;
-                }
-                out.pop();
-                out.remove(start);
-            }
+            Kind::Scalar(value) => return value.write_unquoted(row, out),
         }
         true
     }

@@ -146,6 +146,19 @@ impl<'a> ValueWriter<'a> {
         }
     }
 
+    /// Writes the value less any quotes around it, and says whether it had them. Escapes stay.
+    #[inline]
+    pub fn write_unquoted(&self, row: usize, out: &mut Vec<u8>) -> bool {
+        let start = out.len();
+        self.write(row, out);
+        let is_quoted = out[start] == b'"';
+        if is_quoted {
+            out.pop();
+            out.remove(start);
+        }
+        is_quoted
+    }
+
     #[inline(never)]
     fn write_array(&self, items: Range<usize>, out: &mut Vec<u8>) {
         let start = out.len();

@@ -1,7 +1,10 @@
+//! What JSON records are read as, and why others are refused.
+
 use arrow::datatypes::DataType::*;
 
 use super::*;
-use crate::format::{FULL_BATCH_BYTES, MAX_BATCH_BYTES, MAX_NESTING};
+use crate::format::MAX_NESTING;
+use crate::format::decoder::{FULL_BATCH_BYTES, MAX_BATCH_BYTES};
 
 /// The outcome of each record, pushed in turn into one batch: its row written again, or its error.
 fn outcomes(schema: &SchemaRef, options: &JsonOptions, records: &[&[u8]]) -> Vec<String> {

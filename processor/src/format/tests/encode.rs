@@ -1,3 +1,5 @@
+//! How rows are spelled as JSON.
+
 use arrow::array::*;
 use logmill_sql::plan::TimestampStandard;
 

@@ -10,7 +10,7 @@ fn id_and_name() -> Decoder {
 
 fn is_familiar(decoder: &mut Decoder, record: &str) -> bool {
     let rows = decoder.len();
-    let crate::format::Parser::Json(parser) = &mut decoder.parser else { panic!("not JSON") };
+    let crate::format::decoder::Parser::Json(parser) = &mut decoder.parser else { panic!("not JSON") };
     let familiar = parser.parse_familiar(record.as_bytes(), &mut decoder.columns);
     decoder.truncate(rows);
     familiar

@@ -1,3 +1,5 @@
+//! What the tests of formats share: schemas, and ways to read and write one value.
+
 mod csv;
 mod decode;
 mod differential;

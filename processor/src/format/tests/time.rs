@@ -1,3 +1,5 @@
+//! Dates, times and timestamps in JSON.
+
 use arrow::array::Date32Array;
 use arrow::datatypes::DataType::{Date32, Time32, Timestamp};
 use arrow::datatypes::TimeUnit::*;
