@@ -99,7 +99,7 @@ impl Schema {
         let mut seen = std::collections::HashSet::new();
         for &branch in &branches {
             let node = &self.nodes[branch].0;
-            let is_named = self.named.values().any(|named| *named == branch);
+            let is_named = matches!(node, Node::Record(..) | Node::Enum { .. } | Node::Fixed(..));
             if matches!(node, Node::Union(_))
                 || !seen.insert((std::mem::discriminant(node), is_named.then_some(branch)))
             {
@@ -114,8 +114,8 @@ impl Schema {
         let own = json["name"].as_str().and_then(|name| Some(name.rsplit_once('.')?.0));
         let namespace = own.or(json["namespace"].as_str()).unwrap_or(namespace);
         let full = if namespace.is_empty() { names[0].clone() } else { format!("{namespace}.{}", names[0]) };
-        // Its fields may refer to it.
-        let place = self.push(Node::Null, None);
+        // Its fields may refer to it, so a named type stands in its place until they have been read.
+        let place = self.push(Node::Record(Vec::new(), Vec::new()), None);
         if self.named.insert(full.clone(), place).is_some() {
             return Err(format!("the type `{full}` is defined twice"));
         }
@@ -188,4 +188,25 @@ fn logical(json: &Value, node: &Node) -> Option<Logical> {
         }
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Schema;
+
+    #[test]
+    fn a_union_tells_named_types_apart_by_name_and_others_by_kind() {
+        let fixed = |name: &str| format!(r#"{{"type":"fixed","name":"{name}","size":1}}"#);
+        for (branches, is_valid) in [
+            (r#""null","Own""#.to_owned(), true),
+            (r#""Own","Own""#.to_owned(), false),
+            (r#""int","int""#.to_owned(), false),
+            (format!("{},{}", fixed("A"), fixed("B")), true),
+            (format!(r#"{},"A""#, fixed("A")), false),
+        ] {
+            let field = format!(r#"{{"name":"f","type":[{branches}]}}"#);
+            let text = format!(r#"{{"type":"record","name":"Own","fields":[{field}]}}"#);
+            assert_eq!(Schema::parse([text.as_str()]).is_ok(), is_valid, "{branches}");
+        }
+    }
 }
