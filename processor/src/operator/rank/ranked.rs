@@ -12,6 +12,8 @@ use crate::fault::Fault;
 use crate::state::wire::{Malformed, Reader, put_bytes};
 use crate::state::{Maps, Span, Store};
 
+/// The limit in the plan of a ranking that has none.
+pub(super) const UNLIMITED: u64 = u64::MAX;
 const TURN_BYTES: usize = size_of::<i64>();
 
 pub(super) struct Ranked {
@@ -73,6 +75,9 @@ impl Ranked {
         turn: i64,
         limit: u64,
     ) -> Result<bool, Fault> {
+        if limit == UNLIMITED {
+            return Ok(true);
+        }
         self.name(sort_key, turn);
         let mut ahead = 0;
         self.rows.scan(key, Span::ALL.before(&self.subkey), |_, _| {

@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use logmill_sql::plan;
 
 use super::Input;
-use super::ranked::Ranked;
+use super::ranked::{Ranked, UNLIMITED};
 use crate::encoding::put_integer;
 use crate::fault::Fault;
 use crate::operator::window::first_due;
@@ -41,7 +41,8 @@ impl Operator for WindowTopN {
             if !self.ranked.is_within(key, sort_key, self.ranked.newest_turn(), limit)? {
                 continue;
             }
-            match self.ranked.count(key, limit)? {
+            // Without a limit, it only matters whether this is the partition's first row.
+            match self.ranked.count(key, if limit == UNLIMITED { 1 } else { limit })? {
                 0 => self.timers.set(due_ms, key, &[])?,
                 count if count == limit => self.ranked.pop(key)?,
                 _ => {}
