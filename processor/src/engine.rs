@@ -97,8 +97,8 @@ impl Engine {
 
     /// Returns whether the job has ever committed.
     pub(crate) fn restore(&mut self, snapshot: Snapshot, output: &mut dyn Output) -> Result<bool, Fault> {
-        let (Core { graph, budget, counts, .. }, mut has_committed, mut step_bytes) =
-            (&mut self.core, false, 0);
+        let Core { graph, budget, counts, .. } = &mut self.core;
+        let (mut has_committed, mut step_bytes) = (false, 0);
         snapshot.drain(|owner, tag, key, value| {
             if owner == Owner::JOB && !key.is_empty() {
                 self.notes.restore(key, value);

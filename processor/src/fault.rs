@@ -21,6 +21,10 @@ impl Fault {
         let reason = format!("{what}: {refusal}");
         if refusal.code.is_retriable() { Self::Transient(reason) } else { Self::Fatal(reason) }
     }
+
+    pub(crate) fn node_is_stopping() -> Self {
+        Self::Transient("the node is stopping".into())
+    }
 }
 
 impl From<ArrowError> for Fault {

@@ -47,6 +47,10 @@ impl JobName {
         )))
     }
 
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// The consumer group that shows the job's offsets, and also its transactional id.
     pub(crate) fn group(&self) -> String {
         job_id(&self.0)

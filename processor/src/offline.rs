@@ -145,8 +145,8 @@ impl<'a> Run<'a> {
     pub fn commit(&mut self, topics: &mut dyn Topics) -> Result<Counts, Error> {
         self.engine.flush(&mut Writer { plan: self.plan, topics, written: &mut self.written })?;
         // Workers count what they write.
-        let written = Some(std::mem::take(&mut self.written)).filter(|_| self.engine.lead.is_none());
-        let written = written.unwrap_or_default();
+        let own = std::mem::take(&mut self.written);
+        let written = if self.engine.lead.is_none() { own } else { Counts::default() };
         self.engine.save(written, &mut Writer { plan: self.plan, topics, written: &mut self.written })?;
         Ok(self.engine.core.counts)
     }

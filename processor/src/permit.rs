@@ -102,13 +102,12 @@ impl Permit {
             self.needs.iter().map(|(kind, name, operation)| (*operation, Resource { kind: *kind, name }));
         let lacking =
             needs.filter(|(operation, resource)| client.check(&self.user, *operation, *resource).is_err());
-        match Vec::from_iter(
+        let lacking = Vec::from_iter(
             lacking.map(|(operation, resource)| format!("{} on {resource}", operation.name())),
-        ) {
-            none if none.is_empty() => Ok(()),
-            lacking => {
-                Err(format!("{} lacks {}; `logmill acl create` gives a right", self.user, lacking.join(", ")))
-            }
+        );
+        if lacking.is_empty() {
+            return Ok(());
         }
+        Err(format!("{} lacks {}; `logmill acl create` gives a right", self.user, lacking.join(", ")))
     }
 }

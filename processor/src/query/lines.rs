@@ -75,7 +75,9 @@ impl Output for Lines {
             Destination::Sink(_) => {
                 let start: &[u8] =
                     if record.key == Some(&[1]) { br#"{"retract":"# } else { br#"{"insert":"# };
-                self.unsent.extend([start, record.value.unwrap_or_default(), b"}\n"].into_iter().flatten());
+                self.unsent.extend_from_slice(start);
+                self.unsent.extend_from_slice(record.value.unwrap_or_default());
+                self.unsent.extend_from_slice(b"}\n");
                 self.rows_left -= 1;
             }
             Destination::DeadLetters | Destination::Late => {

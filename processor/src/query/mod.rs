@@ -19,7 +19,6 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::engine::Engine;
 use crate::fault::Fault;
 use crate::permit::Permit;
-use crate::state::{Budget, Pool};
 use crate::supervisor::Host;
 use crate::task::watchdog;
 use crate::{Counts, Error, log, threads};
@@ -40,7 +39,8 @@ pub struct Query {
 impl Query {
     pub(crate) fn prepare(
         host: &Host,
-        (sql, params): (&str, &BTreeMap<String, String>),
+        sql: &str,
+        params: &BTreeMap<String, String>,
         user: &User,
     ) -> Result<Self, Error> {
         let busy = |_| Error::Unavailable(format!("this node runs {QUERIES_MAX} queries already; try again"));
@@ -61,9 +61,8 @@ impl Query {
         let (Host { client, registry, .. }, permit) = (host, Permit::to_read(user, &query.plan));
         let _ = client.sync();
         permit.check(client).map_err(Error::Denied)?;
-        let budget = Budget::new(Pool::among(&host.memory, host.limits, 1), &host.folders.spill);
-        let mut engine =
-            Engine::within(&registry.resolve(&query.plan, false)?, budget, client.now().wall_ms)?;
+        let plan = registry.resolve(&query.plan, false)?;
+        let mut engine = Engine::within(&plan, host.budget(), client.now().wall_ms)?;
         for source in &mut engine.sources {
             source.use_registry(registry);
             source.place(client, &mut query.plan.notices)?;
@@ -77,7 +76,7 @@ impl Query {
         ending: Interrupt,
         send: impl FnMut(Vec<u8>) -> bool + Send + 'static,
     ) -> Result<(), Error> {
-        let run = move || {
+        let work = move || {
             let Self { host, ready, _place } = self;
             let mut lines =
                 Lines::new(Box::new(send) as Reader, ready.as_ref().and_then(|(query, ..)| query.rows_max));
@@ -90,7 +89,7 @@ impl Query {
             );
             drop(lines.flush());
         };
-        Ok(threads::spawn_for_job("query".into(), run).map(drop)?)
+        Ok(threads::spawn_for_job("query".into(), work).map(drop)?)
     }
 }
 
@@ -127,9 +126,9 @@ fn run(
         }
         let (wanted, wait_ms) = (engine.wanted(), engine.patience_ms(now).unwrap_or(u64::MAX));
         let bytes_max = log::partition_bytes(wanted.len());
-        let fetched = engine.fetch(client, wanted, (bytes_max, wait_ms.min(PROGRESS_INTERVAL_MS)), ending)?;
+        let fetched = engine.fetch(client, wanted, bytes_max, wait_ms.min(PROGRESS_INTERVAL_MS), ending)?;
         if ending.is_raised() || host.is_stopping() {
-            return Err(Fault::Transient("the node is stopping".into()));
+            return Err(Fault::node_is_stopping());
         }
         permit.check(client).map_err(Fault::Fatal)?;
         engine.sources.iter_mut().try_for_each(|source| source.follow_topic(client))?;

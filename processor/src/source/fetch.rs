@@ -12,7 +12,8 @@ impl Engine {
         &mut self,
         client: &Client,
         wanted: Vec<Reading>,
-        (bytes_max, wait_ms): (usize, u64),
+        bytes_max: usize,
+        wait_ms: u64,
         interrupt: &Interrupt,
     ) -> Result<Vec<(Reading, Fetched)>, Fault> {
         let sources = &mut self.sources;

@@ -13,7 +13,9 @@ use logmill_sql::plan::{JobPlan, Operator};
 use super::definition::Definition;
 use super::job::Job;
 use super::modules::Upload;
+use super::removal::delete_topic;
 use super::request::Answer;
+use super::snapshot::Seed;
 use super::turn::Turn;
 use super::{DeployOptions, Jobs, staffing, update};
 use crate::engine::Engine;
@@ -24,6 +26,13 @@ use crate::permit::Permit;
 use crate::status::{Deployment, JobState};
 use crate::task::{Occasion, Task, topics};
 use crate::{Error, log, outside};
+
+/// A job that has been planned, and is yet to take its place.
+struct Candidate<'a> {
+    name: &'a JobName,
+    definition: Definition,
+    plan: JobPlan,
+}
 
 impl Jobs {
     /// `wasm` has the modules, under the names that the definition is to know them by.
@@ -37,12 +46,9 @@ impl Jobs {
         definition.node = Some(self.host.client.node_id());
         let (mut uploads, mut loaded) = (Vec::new(), BTreeMap::new());
         for (file, wasm) in wasm {
-            let upload = self.host.modules.compile(wasm).and_then(|upload| {
-                definition
-                    .transform
-                    .iter()
-                    .try_for_each(|transform| transform.try_out(&upload.module))
-                    .map(|()| upload)
+            let upload = self.host.modules.compile(wasm).and_then(|upload| match &definition.transform {
+                Some(transform) => transform.try_out(&upload.module).map(|()| upload),
+                None => Ok(upload),
             });
             let what = if file.is_empty() { "the module".to_owned() } else { format!("module {file:?}") };
             let upload = upload.map_err(|cause| Error::Invalid(format!("{what} cannot be used: {cause}")))?;
@@ -51,7 +57,9 @@ impl Jobs {
             uploads.push(upload);
         }
         let plan = definition.plan_with(&loaded)?;
-        plan.parallelism.refusal.clone().map_or(Ok(()), Err)?;
+        if let Some(refusal) = &plan.parallelism.refusal {
+            return Err(refusal.clone().into());
+        }
         let mut permit = Permit::to_run(&definition.user(), name, &plan);
         permit.add_creations(&self.host.client, &plan);
         permit.check(&self.host.client).map_err(Error::Denied)?;
@@ -62,21 +70,27 @@ impl Jobs {
         if old.is_none() && Definition::read(&self.host.client, name)?.is_some() {
             return Ok(Answer::Elsewhere);
         }
+        let new = Candidate { name, definition, plan };
         let outcome =
-            self.put_in_place((name.clone(), old.as_deref()), definition, plan, &uploads, options, &turn);
+            self.review(&new, old.as_deref(), &uploads, options).and_then(|(mut deployment, seed)| {
+                if !options.dry_run {
+                    self.put_in_place(new, old.as_deref(), seed, &mut deployment.notices, &turn)?;
+                }
+                Ok(deployment)
+            });
         self.sweep_modules(&turn);
         outcome.map(Answer::done)
     }
 
-    fn put_in_place(
+    /// Refuses what cannot follow the old job or the snapshot, or does not suit the topics. Otherwise it says what the
+    /// deploy will do. It changes nothing, but that it stores the modules unless this is a dry run.
+    fn review(
         &self,
-        (name, old): (JobName, Option<&Job>),
-        definition: Definition,
-        plan: JobPlan,
+        Candidate { name, definition, plan }: &Candidate,
+        old: Option<&Job>,
         uploads: &[Upload],
         DeployOptions { dry_run, from_snapshot, .. }: DeployOptions,
-        turn: &Turn,
-    ) -> Result<Deployment, Error> {
+    ) -> Result<(Deployment, Option<Seed>), Error> {
         let mut deployment = Deployment {
             name: name.to_string(),
             updated: old.is_some(),
@@ -86,7 +100,7 @@ impl Jobs {
             notices: plan.notices.clone(),
         };
         if self.host.client.nodes().len() > 1 {
-            deployment.notices.extend(outside::local_folder_notices(&plan));
+            deployment.notices.extend(outside::local_folder_notices(plan));
         }
         if old.is_some() && from_snapshot.is_some() {
             return Err(Error::Conflict(format!(
@@ -97,16 +111,16 @@ impl Jobs {
             // Before the old job is planned, since it may have lost one of them.
             uploads.iter().try_for_each(|upload| self.host.modules.store(upload))?;
         }
-        let seed = from_snapshot.map(|id| self.seed(id, &plan, &mut deployment)).transpose()?;
-        let old_plan = old.map(|old| self.check_update(old, &plan, &mut deployment)).transpose()?;
+        let seed = from_snapshot.map(|id| self.seed(id, plan, &mut deployment)).transpose()?;
+        let old_plan = old.map(|old| self.check_update(old, plan, &mut deployment)).transpose()?;
         let earlier = old_plan.as_ref().or(seed.as_ref().map(|seed| &seed.plan));
         // State is made of what the earlier query read.
-        let inherited =
-            earlier.map(|earlier| Permit::to_read(&definition.user(), earlier).check(&self.host.client));
-        inherited
-            .transpose()
-            .map_err(|cause| Error::Denied(format!("the state comes from another query, and {cause}")))?;
-        self.check_topics(&name, &self.host.registry.resolve(&plan, false)?, earlier, &mut deployment)?;
+        if let Some(earlier) = earlier {
+            let inherited = Permit::to_read(&definition.user(), earlier).check(&self.host.client);
+            inherited
+                .map_err(|cause| Error::Denied(format!("the state comes from another query, and {cause}")))?;
+        }
+        self.check_topics(name, &self.host.registry.resolve(plan, false)?, earlier, &mut deployment)?;
         if let Some((old, new)) =
             old.and_then(|old| old.definition().transform).zip(definition.transform.as_ref())
             && new.start.is_some()
@@ -117,44 +131,54 @@ impl Jobs {
                     .to_owned(),
             );
         }
-        if dry_run {
-            return Ok(deployment);
-        }
+        Ok((deployment, seed))
+    }
 
+    /// Stops the old job and starts the new one. If that cannot start, an old one that was running goes on.
+    fn put_in_place(
+        &self,
+        Candidate { name, definition, plan }: Candidate,
+        old: Option<&Job>,
+        seed: Option<Seed>,
+        notices: &mut Vec<String>,
+        turn: &Turn,
+    ) -> Result<(), Error> {
         match old {
             Some(old) => {
                 old.stop();
                 refuse_if_finished(old)?;
-                self.or_go_on(old, self.check_delivered(&name, &plan))?;
+                self.or_go_on(old, self.check_delivered(name, &plan))?;
             }
-            None => self.erase(&name, turn)?,
+            None => self.erase(name, turn)?,
         }
-        let occasion = Occasion::Deploy { is_new: old.is_none(), notices: &mut deployment.notices };
-        let (client, replaced, unused) =
-            (&self.host.client, old.map(Job::definition), self.outboxes(&name, Some(&plan)));
-        let guard = &|| turn.check().and_then(|()| Definition::check(client, &name, replaced.as_ref()));
-        let opened = seed.map_or(Ok(()), |seed| self.plant(&seed, &name, guard)).and_then(|()| {
+        let occasion = Occasion::Deploy { is_new: old.is_none(), notices };
+        let (client, replaced) = (&self.host.client, old.map(Job::definition));
+        let unused = self.outboxes(name, Some(&plan));
+        let guard = &|| turn.check().and_then(|()| Definition::check(client, name, replaced.as_ref()));
+        let opened = seed.map_or(Ok(()), |seed| self.plant(&seed, name, guard)).and_then(|()| {
             let seats = staffing::seats(client, &plan, &definition);
             let tenure = definition.tenure(guard, seats);
-            Task::open(&self.host, &name, &plan, tenure, occasion, &Interrupt::default())
+            Task::open(&self.host, name, &plan, tenure, occasion, &Interrupt::default())
         });
-        match opened.and_then(|task| {
-            Definition::replace(client, &name, replaced.as_ref(), Some(&definition)).map(|()| task)
-        }) {
+        let stored = opened.and_then(|task| {
+            Definition::replace(client, name, replaced.as_ref(), Some(&definition)).map(|()| task)
+        });
+        match stored {
             Ok(task) => {
                 for outbox in unused {
-                    self.delete_topic(&outbox).unwrap_or_else(|error| tracing::debug!(%error));
+                    delete_topic(client, &outbox).unwrap_or_else(|error| tracing::debug!(%error));
                 }
-                Ok(self.start(name, definition, Some(task)).map(|_| deployment)?)
+                self.start(name.clone(), definition, Some(task))?;
+                Ok(())
             }
             Err(fault) => {
                 match old {
                     Some(old) if old.state() == JobState::Running => {
-                        self.start(name, old.definition(), None)?;
+                        self.start(name.clone(), old.definition(), None)?;
                     }
                     Some(_) => {}
                     // What this leaves behind, the next deploy of the name erases.
-                    None => self.erase(&name, turn).unwrap_or_else(|error| tracing::debug!(%error)),
+                    None => self.erase(name, turn).unwrap_or_else(|error| tracing::debug!(%error)),
                 }
                 Err(fault.into())
             }

@@ -6,6 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::Duration;
 
 use logmill_broker::Interrupt;
+use logmill_protocol::ids::NodeId;
+use logmill_sql::JobPlan;
 
 use super::Host;
 use super::definition::{Definition, Ending};
@@ -81,8 +83,21 @@ impl Job {
     }
 
     /// Fails unless the job is still this node's, as it is defined here.
-    pub(super) fn check_owned(&self) -> Result<(), Fault> {
+    fn check_owned(&self) -> Result<(), Fault> {
         Definition::check(&self.host.client, &self.name, Some(&self.definition()))
+    }
+
+    /// A task that goes on from the job's last commit, with a worker on each of `seats`.
+    pub(super) fn open_task(
+        &self,
+        definition: &Definition,
+        plan: &JobPlan,
+        seats: Vec<NodeId>,
+        interrupt: &Interrupt,
+    ) -> Result<Task, Fault> {
+        let guard = || self.check_owned();
+        let tenure = definition.tenure(&guard, seats);
+        Task::open(&self.host, &self.name, plan, tenure, Occasion::Resume, interrupt)
     }
 
     /// The topics that it reads.
@@ -181,19 +196,13 @@ impl Job {
     fn run(&self, task: Option<Task>, pause: &mut Duration, scaler: &mut Scaler) -> Result<Progress, Fault> {
         let (client, definition) = (&self.host.client, self.definition());
         let plan = definition.plan(&self.host.modules)?;
-        let open = || {
-            let seats = staffing::seats(client, &plan, &definition);
-            let guard = || self.check_owned();
-            Task::open(
-                &self.host,
-                &self.name,
-                &plan,
-                definition.tenure(&guard, seats),
-                Occasion::Resume,
-                &self.interrupt,
-            )
+        let mut task = match task {
+            Some(task) => task,
+            None => {
+                let seats = staffing::seats(client, &plan, &definition);
+                self.open_task(&definition, &plan, seats, &self.interrupt)?
+            }
         };
-        let mut task = task.map_or_else(open, Ok)?;
         self.restore_ms.store(task.restore_ms, Ordering::Relaxed);
         // An error stays in the status until the job has got past it.
         let mut report = task.report();

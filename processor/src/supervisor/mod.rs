@@ -39,6 +39,7 @@ use crate::names::JobName;
 use crate::outside::Folders;
 use crate::parallel::Reply;
 use crate::registry::Registry;
+use crate::state::{Budget, NodeMemory, Pool};
 use crate::task::{Crew, Hire, Message, RunId, Runs, Task};
 use crate::threads;
 use crate::threads::lock;
@@ -70,7 +71,7 @@ impl Default for Limits {
 pub(crate) struct Host {
     pub(crate) client: Client,
     pub(crate) limits: Limits,
-    pub(crate) memory: Arc<crate::state::NodeMemory>,
+    pub(crate) memory: Arc<NodeMemory>,
     pub(crate) folders: Folders,
     pub(crate) registry: Arc<Registry>,
     pub(crate) runs: Arc<Runs>,
@@ -83,6 +84,11 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.is_raised()
+    }
+
+    /// For a job or a query that has one engine on this node.
+    pub(crate) fn budget(&self) -> Budget {
+        Budget::new(Pool::among(&self.memory, self.limits, 1), &self.folders.spill)
     }
 
     /// A plan for one worker. Copies of a plan would share one instance of each function's module.
@@ -118,11 +124,17 @@ struct Jobs {
 
 impl Jobs {
     fn check_running(&self) -> Result<(), Fault> {
-        if self.host.stopping.is_raised() {
-            Err(Fault::Transient("the node is stopping".into()))
-        } else {
-            Ok(())
-        }
+        if self.host.is_stopping() { Err(Fault::node_is_stopping()) } else { Ok(()) }
+    }
+
+    /// The job of this name, if this node has it.
+    fn local(&self, name: &JobName) -> Option<Arc<Job>> {
+        lock(&self.by_name).get(name.as_str()).cloned()
+    }
+
+    /// For a job that has been stopped.
+    fn forget(&self, name: &JobName) {
+        lock(&self.by_name).remove(name.as_str());
     }
 
     fn begin_change(&self) -> Result<MutexGuard<'_, ()>, Fault> {
@@ -144,7 +156,7 @@ impl Jobs {
             Message::Hire(hire) => {
                 threads::on_large_stack(|| self.host_crew(run, &hire)).map(|()| Vec::new())
             }
-            Message::Hello(_) if self.host.stopping.is_raised() => self.check_running().map(|()| Vec::new()),
+            Message::Hello(_) if self.host.is_stopping() => Err(Fault::node_is_stopping()),
             other => self.host.runs.handle(&self.host.client, run, other),
         }
     }

@@ -13,6 +13,7 @@ use logmill_protocol::batch::BatchBuilder;
 use logmill_protocol::ids::{Offset, PartitionId};
 use logmill_wasm::{Limits, Module};
 
+use super::removal::delete_topic;
 use crate::fault::Fault;
 use crate::log;
 use crate::names::MODULE_TOPIC_PREFIX;
@@ -24,7 +25,7 @@ const PIECE_BYTES: usize = 512 << 10;
 const KEPT: &[(&str, &str)] =
     &[("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
 
-pub(crate) struct Modules {
+pub(super) struct Modules {
     client: Client,
     folder: PathBuf,
     compiled: Mutex<BTreeMap<String, Module>>,
@@ -39,6 +40,10 @@ pub(super) struct Upload<'a> {
 
 fn id_of(wasm: &[u8]) -> String {
     Hash::hash(wasm)[..ID_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn topic_of(id: &str) -> String {
+    format!("{MODULE_TOPIC_PREFIX}{id}")
 }
 
 fn limits_of(settings: &Settings) -> Limits {
@@ -73,8 +78,10 @@ impl Modules {
 
     pub(super) fn store(&self, Upload { id, module, wasm }: &Upload) -> Result<(), Fault> {
         if self.read(id)?.is_none() {
-            self.delete_topic(&format!("{MODULE_TOPIC_PREFIX}{id}"))?;
-            let topic = log::create_own(&self.client, &format!("{MODULE_TOPIC_PREFIX}{id}"), KEPT)?;
+            if let Some(damaged) = self.client.topic(&topic_of(id)) {
+                delete_topic(&self.client, &damaged)?;
+            }
+            let topic = log::create_own(&self.client, &topic_of(id), KEPT)?;
             let failure = |error| Fault::Transient(format!("the module cannot be stored: {error}"));
             let mut producer =
                 patiently(|| self.client.transactional_producer("logmill.module")).map_err(failure)?;
@@ -93,25 +100,25 @@ impl Modules {
         if let Some(module) = self.cached(id) {
             return Ok(lock(&self.compiled).entry(id.to_owned()).or_insert(module).clone());
         }
-        let lost = || {
-            format!(
-                "topic {MODULE_TOPIC_PREFIX}{id}, which held the module, was deleted or changed; deploy the same module again"
-            )
+        let Some(wasm) = self.read(id)? else {
+            return Err(Fault::Fatal(format!(
+                "topic {}, which held the module, was deleted or changed; deploy the same module again",
+                topic_of(id)
+            )));
         };
-        let module =
-            self.compile(&self.read(id)?.ok_or_else(|| Fault::Fatal(lost()))?).map_err(Fault::Fatal)?.module;
+        let module = self.compile(&wasm).map_err(Fault::Fatal)?.module;
         self.cache(id, &module);
         Ok(module)
     }
 
     /// `None` unless the topic holds exactly the module.
     fn read(&self, id: &str) -> Result<Option<Vec<u8>>, Fault> {
-        let Some(topic) = self.client.topic(&format!("{MODULE_TOPIC_PREFIX}{id}")) else { return Ok(None) };
+        let Some(topic) = self.client.topic(&topic_of(id)) else { return Ok(None) };
         let (partition, mut wasm) = (PartitionId { topic: topic.id, index: 0 }, Vec::new());
         log::read_to_end(&self.client, partition, Offset(0), |record| {
-            wasm.extend_from_slice(
-                record.value.filter(|_| wasm.len() <= logmill_wasm::MODULE_BYTES_MAX).unwrap_or_default(),
-            );
+            if wasm.len() <= logmill_wasm::MODULE_BYTES_MAX {
+                wasm.extend_from_slice(record.value.unwrap_or_default());
+            }
             Ok(())
         })?;
         Ok(Some(wasm).filter(|wasm| id_of(wasm) == id))
@@ -150,10 +157,5 @@ impl Modules {
                 std::fs::remove_file(file.path()).unwrap_or_else(|error| tracing::debug!(%error));
             }
         }
-    }
-
-    fn delete_topic(&self, name: &str) -> Result<(), Fault> {
-        let deleted = self.client.topic(name).map_or(Ok(()), |topic| self.client.delete_topic(topic.id));
-        deleted.map_err(|refusal| Fault::refused(format_args!("topic {name} cannot be deleted"), &refusal))
     }
 }

@@ -18,6 +18,7 @@ use crate::names::JobName;
 use crate::outside::Folders;
 use crate::parallel::Layout;
 use crate::registry::Registry;
+use crate::state::NodeMemory;
 use crate::status::{Deployment, JobStatus, Replay};
 use crate::threads::lock;
 use crate::{Error, Explanation, Query, peer, query, task, threads};
@@ -67,7 +68,7 @@ impl Processor {
                 modules: Arc::new(Modules::new(client.clone(), folders.modules.clone())),
                 runs: Arc::default(),
                 queries: Arc::new(tokio::sync::Semaphore::new(query::QUERIES_MAX)),
-                memory: crate::state::NodeMemory::new(client.settings().all_jobs_memory_bytes() as usize),
+                memory: NodeMemory::new(client.settings().all_jobs_memory_bytes() as usize),
                 stopping: Interrupt::default(),
                 client: client.clone(),
                 limits,
@@ -80,14 +81,13 @@ impl Processor {
         });
         // The broker holds the handlers, and the jobs hold the broker.
         let (for_requests, for_work) = (Arc::downgrade(&jobs), Arc::downgrade(&jobs));
-        let stopped = || Fault::Transient("the node is stopping".into());
         peer::serve(&client, request::SERVICE, move |(name, request): (String, Request)| {
-            let jobs = for_requests.upgrade().ok_or_else(stopped)?;
+            let jobs = for_requests.upgrade().ok_or_else(Fault::node_is_stopping)?;
             jobs.check_running()?;
             Ok(JobName::parse(&name).map_or_else(Answer::from, |name| jobs.answer(&name, &request)))
         });
         peer::serve(&client, task::SERVICE, move |(run, message)| {
-            for_work.upgrade().ok_or_else(stopped)?.work_for(run, message)
+            for_work.upgrade().ok_or_else(Fault::node_is_stopping)?.work_for(run, message)
         });
         let own = jobs.clone();
         let steward = Mutex::new(Some(threads::spawn("job steward".into(), move || own.steward())?));
@@ -133,11 +133,13 @@ impl Processor {
         modules: BTreeMap<String, Bytes>,
         DeployOptions { dry_run, from_snapshot, user }: DeployOptions,
     ) -> Result<Deployment, Error> {
-        let (definition, from_snapshot) =
-            (definition.deployed_by(user).encode().into(), from_snapshot.map(str::to_owned));
-        self.0
-            .jobs
-            .request(&JobName::parse(name)?, &Request::Deploy { definition, modules, dry_run, from_snapshot })
+        let request = Request::Deploy {
+            definition: definition.deployed_by(user).encode().into(),
+            modules,
+            dry_run,
+            from_snapshot: from_snapshot.map(str::to_owned),
+        };
+        self.0.jobs.request(&JobName::parse(name)?, &request)
     }
 
     /// Stops a job at a commit. Its windows stay open.
@@ -195,7 +197,7 @@ impl Processor {
 
     /// Checks some declarations and a `SELECT`, and fixes where that starts to read.
     pub fn query(&self, sql: &str, params: &BTreeMap<String, String>, user: &User) -> Result<Query, Error> {
-        threads::on_large_stack(|| Query::prepare(&self.0.jobs.host, (sql, params), user))
+        threads::on_large_stack(|| Query::prepare(&self.0.jobs.host, sql, params, user))
     }
 
     /// A `CREATE TABLE` that fits a topic's latest records.

@@ -1,7 +1,6 @@
 //! Any node takes any request about a job, and passes it to the job's owner.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,13 +9,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{Definition, sync};
-use super::job::Job;
 use super::turn::Turn;
 use super::{DeployOptions, Jobs};
 use crate::fault::Fault;
 use crate::names::JobName;
 use crate::status::JobStatus;
-use crate::threads::lock;
 use crate::{Error, peer, threads};
 
 pub(super) const SERVICE: &str = "job.admin";
@@ -113,10 +110,8 @@ impl Jobs {
 
     fn pass_on(&self, name: &JobName, request: &Request) -> Result<Answer, Fault> {
         let client = &self.host.client;
-        match Definition::read(client, name)?
-            .filter(|stored| self.is_owned(stored))
-            .and_then(|stored| stored.node)
-        {
+        let owned = Definition::read(client, name)?.filter(|stored| self.is_owned(stored));
+        match owned.and_then(|stored| stored.node) {
             Some(owner) if owner != client.node_id() => {
                 peer::ask(client, owner, SERVICE, &(name.to_string(), request))
             }
@@ -150,7 +145,7 @@ impl Jobs {
     fn status(&self, name: &JobName) -> Result<Answer, Error> {
         let own = Some(self.host.client.node_id());
         let is_own = Definition::read(&self.host.client, name)?.is_some_and(|stored| stored.node == own);
-        let running = lock(&self.by_name).get(&name.to_string()).filter(|_| is_own).cloned();
+        let running = self.local(name).filter(|_| is_own);
         let job = match running {
             None if Definition::read(&self.host.client, name)?.is_some() => {
                 self.attend(name, &self.hold(name), true)?
@@ -179,7 +174,7 @@ impl Jobs {
         let _changing = self.begin_change()?;
         let is_shared = matches!(request, Request::Snapshot | Request::Delete);
         let (turn, hold) = (is_shared.then(|| Turn::take(&self.host.client)).transpose()?, self.hold(name));
-        let Some(job): Option<Arc<Job>> = self.attend(name, &hold, true)? else { return self.absent(name) };
+        let Some(job) = self.attend(name, &hold, true)? else { return self.absent(name) };
         Ok(match (request, &turn) {
             (Request::Pause, _) => Answer::done(self.pause(&job)?),
             (Request::Resume, _) => Answer::done(self.resume(&job)?),

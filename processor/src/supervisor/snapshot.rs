@@ -4,11 +4,12 @@
 //! controller holds its query, which says what those records mean.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use logmill_broker::{Client, Topic, TransactionalProducer};
 use logmill_protocol::batch::BatchBuilder;
 use logmill_protocol::ids::{Offset, PartitionId};
-use logmill_sql::plan::{JobPlan, Node, OperatorId};
+use logmill_sql::plan::{JobPlan, Node, Operator, OperatorId};
 
 use super::definition::{Definition, SNAPSHOT_PREFIX};
 use super::job::Job;
@@ -27,7 +28,7 @@ const BATCH_BYTES: usize = 512 << 10;
 
 /// A snapshot that suits a new job.
 pub(super) struct Seed {
-    topic: std::sync::Arc<Topic>,
+    topic: Arc<Topic>,
     /// Its query, under the new job's ids.
     pub(super) plan: JobPlan,
     owners: HashMap<Owner, Owner>,
@@ -48,10 +49,8 @@ impl Jobs {
                     .map_err(|refusal| Fault::refused("a deleted snapshot's query stays", &refusal))?;
             }
         }
-        let (id, state) = (
-            format!("{}-{}", job.name, client.now().wall_ms),
-            client.topic(&state).ok_or_else(|| topics::state_is_lost(&state))?,
-        );
+        let id = format!("{}-{}", job.name, client.now().wall_ms);
+        let state = client.topic(&state).ok_or_else(|| topics::state_is_lost(&state))?;
         let target = log::create_own(client, &topic_of(&id), log::COMPACTED)?;
         let producer = patiently(|| client.transactional_producer("logmill.snapshot"));
         let producer =
@@ -72,7 +71,9 @@ impl Jobs {
         let mut old = definition
             .plan(&self.host.modules)
             .map_err(|error| refusal(format!("its own is no longer valid ({error})")))?;
-        if old.nodes.iter().any(|node| matches!(&node.operator, logmill_sql::plan::Operator::Source(source) if source.folder.is_some())) {
+        let reads_files =
+            |node: &Node| matches!(&node.operator, Operator::Source(source) if source.folder.is_some());
+        if old.nodes.iter().any(reads_files) {
             return Err(refusal("it is of a job that reads files".to_owned()));
         }
         let owners = rename(&mut old, plan);
@@ -115,8 +116,8 @@ fn copy(
 ) -> Result<(), Fault> {
     let failure = |error| Fault::Transient(format!("topic {} cannot be written: {error}", to.name));
     let started_ms = client.now().steady_ms;
-    let ([source, target], mut batch) =
-        ([from, to].map(|topic| PartitionId { topic: topic.id, index: 0 }), BatchBuilder::default());
+    let [source, target] = [from, to].map(|topic| PartitionId { topic: topic.id, index: 0 });
+    let mut batch = BatchBuilder::default();
     log::read_to_end(client, source, Offset(0), |record| {
         let mut key = record.key.unwrap_or_default().to_vec();
         let owner = Owner::of_key(&key)?;

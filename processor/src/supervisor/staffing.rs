@@ -10,9 +10,14 @@ use super::scaling::{Scaled, Scaler};
 use crate::task::{Message, RELEASE, RunId, Task};
 
 /// A job or its workers move only once another place has been better for this long, and for so many restores.
-pub(super) const SETTLE_MS_MIN: u64 = 3_000;
-pub(super) const SETTLE_RESTORES: u64 = 10;
+const SETTLE_MS_MIN: u64 = 3_000;
+const SETTLE_RESTORES: u64 = 10;
 const LOOK_INTERVAL_MS: u64 = 250;
+
+/// How long another place must have been better, for a job whose last restore took so long.
+pub(super) fn settle_ms(restore_ms: u64) -> u64 {
+    SETTLE_MS_MIN.max(SETTLE_RESTORES * restore_ms)
+}
 
 /// The node of each worker for a task that starts now, on this node.
 pub(super) fn seats(client: &Client, plan: &JobPlan, definition: &Definition) -> Vec<NodeId> {
@@ -39,7 +44,6 @@ pub(super) struct Staffing<'a> {
     definition: &'a Definition,
     topics: Vec<String>,
     scaler: &'a mut Scaler,
-    settle_ms: u64,
     next_look_ms: u64,
     /// When the workers were last where they should be.
     content_ms: u64,
@@ -53,11 +57,10 @@ impl<'a> Staffing<'a> {
         task: &Task,
         scaler: &'a mut Scaler,
     ) -> Self {
-        let (now_ms, settle_ms) =
-            (client.now().steady_ms, SETTLE_MS_MIN.max(SETTLE_RESTORES * task.restore_ms));
+        let now_ms = client.now().steady_ms;
         scaler.restart(now_ms, Some(task.restore_ms));
         let topics = source_topics(plan);
-        Self { client, plan, definition, topics, scaler, settle_ms, next_look_ms: 0, content_ms: now_ms }
+        Self { client, plan, definition, topics, scaler, next_look_ms: 0, content_ms: now_ms }
     }
 
     pub(super) fn note_blocked(&mut self) {
@@ -88,7 +91,7 @@ impl<'a> Staffing<'a> {
             return Some(Change::Reseat);
         }
         if Leaders::of(self.client, &self.topics).seats(own, seated.len()) != seated {
-            if now_ms - self.content_ms < self.settle_ms {
+            if now_ms - self.content_ms < settle_ms(task.restore_ms) {
                 return None;
             }
             if seats(self.client, self.plan, self.definition) != seated {

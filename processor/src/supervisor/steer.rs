@@ -8,7 +8,7 @@ use super::{Jobs, staffing};
 use crate::Error;
 use crate::fault::Fault;
 use crate::status::{JobState, Replay};
-use crate::task::{Occasion, Report, Task};
+use crate::task::{Report, Task};
 
 fn require(job: &Job, allowed: &[JobState], verb: &str) -> Result<(), Error> {
     let state = match job.state() {
@@ -84,6 +84,7 @@ impl Jobs {
         Ok(replay)
     }
 
+    /// Opens a task for a job that has been stopped, with one worker if it `is_alone`, and has it `act`.
     fn with_task<T>(
         &self,
         job: &Job,
@@ -94,15 +95,7 @@ impl Jobs {
         let opened = definition.plan(&self.host.modules).and_then(|plan| {
             let seats =
                 if is_alone { vec![client.node_id()] } else { staffing::seats(client, &plan, &definition) };
-            let guard = || job.check_owned();
-            Task::open(
-                &self.host,
-                &job.name,
-                &plan,
-                definition.tenure(&guard, seats),
-                Occasion::Resume,
-                &Interrupt::default(),
-            )
+            job.open_task(&definition, &plan, seats, &Interrupt::default())
         });
         self.or_go_on(job, opened.and_then(|mut task| act(&mut task).map(|outcome| (task, outcome))))
     }

@@ -4,7 +4,7 @@
 //! A definition names its owner, and changes only by compare-and-set. A node may still run a job that is no longer
 //! its own, but cannot commit once the new owner has fenced it, and checks the definition before it fences in turn.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::Jobs;
 use super::definition::{Definition, sync};
 use super::job::Job;
 use super::placement::Leaders;
-use super::staffing::{SETTLE_MS_MIN, SETTLE_RESTORES};
+use super::staffing::settle_ms;
 use super::turn::Turn;
 use crate::fault::Fault;
 use crate::names::JobName;
@@ -27,6 +27,8 @@ const WAIT_MS_MAX: u64 = 5_000;
 const SHORT_WAIT_MS: u64 = 250;
 /// A job with no owner is left to the node that suits it best for this long. Then any node takes it.
 const ORPHAN_MS_MAX: u64 = 2_000;
+/// Whoever waits for a [`Hold`] looks again after this long, and never gives up.
+const HOLD_WAIT: Duration = Duration::from_secs(60);
 
 /// The sole right, on this node, to start and stop one job.
 pub(super) struct Hold<'a> {
@@ -47,23 +49,27 @@ type Since = BTreeMap<String, u64>;
 impl Jobs {
     pub(super) fn hold(&self, name: &JobName) -> Hold<'_> {
         let name = name.to_string();
-        let is_held = |held: &mut std::collections::BTreeSet<String>| held.contains(&name);
-        while !threads::wait_while((&self.held, &self.released), Duration::from_secs(60), is_held)
-            .insert(name.clone())
-        {}
+        let is_held = |held: &mut BTreeSet<String>| held.contains(&name);
+        loop {
+            // The wait may end by its time limit, with the job still held.
+            let mut held = threads::wait_while((&self.held, &self.released), HOLD_WAIT, is_held);
+            if held.insert(name.clone()) {
+                break;
+            }
+        }
         Hold { jobs: self, name }
     }
 
-    fn try_hold(&self, name: &str) -> Option<Hold<'_>> {
-        let is_free = lock(&self.held).insert(name.to_owned());
-        is_free.then(|| Hold { jobs: self, name: name.to_owned() })
+    fn try_hold(&self, name: &JobName) -> Option<Hold<'_>> {
+        let is_free = lock(&self.held).insert(name.to_string());
+        is_free.then(|| Hold { jobs: self, name: name.to_string() })
     }
 
     /// Makes this node do as a job's definition says now, and with `claims` take a job whose owner is gone.
     /// Gives the job, if it is this node's.
     pub(super) fn attend(&self, name: &JobName, _: &Hold, claims: bool) -> Result<Option<Arc<Job>>, Fault> {
         let (client, own) = (&self.host.client, Some(self.host.client.node_id()));
-        let local = lock(&self.by_name).get(&name.to_string()).cloned();
+        let local = self.local(name);
         // The job's thread may change its definition, so both are read while it cannot.
         let (running, mut stored) = {
             let running = local.as_ref().map(|job| lock(&job.definition));
@@ -75,7 +81,7 @@ impl Jobs {
         }
         if let Some(outdated) = local {
             outdated.stop();
-            lock(&self.by_name).remove(&name.to_string());
+            self.forget(name);
             sync(client)?;
             stored = Definition::read(client, name)?;
         }
@@ -97,7 +103,7 @@ impl Jobs {
     /// Until the processor stops.
     pub(super) fn steward(&self) {
         let (client, mut since) = (&self.host.client, Since::new());
-        while !self.host.stopping.is_raised() && !client.is_stopped() {
+        while !self.host.is_stopping() && !client.is_stopped() {
             let seen = client.changes();
             let is_waiting = self.look_after_all(&mut since);
             client.wait_for_change(
@@ -118,7 +124,7 @@ impl Jobs {
         }
         let mut names = Definition::names(client);
         names.extend(lock(&self.by_name).keys().cloned());
-        for name in names.into_iter().filter(|_| !self.host.stopping.is_raised()) {
+        for name in names.into_iter().filter(|_| !self.host.is_stopping()) {
             let since_ms = earlier.get(&name).copied().unwrap_or(now_ms);
             let outcome = JobName::parse(&name).map_or(Ok(true), |name| {
                 threads::catch_panic(|| self.look_after(&name, now_ms.saturating_sub(since_ms)))
@@ -133,8 +139,7 @@ impl Jobs {
     /// Says whether the job is where it should be. It has not been for `waited_ms`.
     fn look_after(&self, name: &JobName, waited_ms: u64) -> Result<bool, Fault> {
         let (client, own) = (&self.host.client, self.host.client.node_id());
-        let (stored, local) =
-            (Definition::read(client, name)?, lock(&self.by_name).get(&name.to_string()).cloned());
+        let (stored, local) = (Definition::read(client, name)?, self.local(name));
         let claims = match (&stored, &local) {
             (Some(stored), Some(job)) if *stored == job.definition() => {
                 return self.hand_over(job, waited_ms);
@@ -151,8 +156,7 @@ impl Jobs {
             }
             _ => false,
         };
-        self.try_hold(&name.to_string())
-            .map_or(Ok(false), |hold| self.attend(name, &hold, claims).map(|_| true))
+        self.try_hold(name).map_or(Ok(false), |hold| self.attend(name, &hold, claims).map(|_| true))
     }
 
     fn hand_over(&self, job: &Job, waited_ms: u64) -> Result<bool, Fault> {
@@ -164,13 +168,13 @@ impl Jobs {
         if better.is_none_or(|node| node == own) {
             return Ok(true);
         }
-        let is_due = waited_ms >= SETTLE_MS_MIN.max(SETTLE_RESTORES * job.restore_ms());
-        let Some(hold) = is_due.then(|| self.try_hold(&job.name.to_string())).flatten() else {
+        let is_due = waited_ms >= settle_ms(job.restore_ms());
+        let Some(hold) = is_due.then(|| self.try_hold(&job.name)).flatten() else {
             return Ok(false);
         };
         let Some(job) = self.attend(&job.name, &hold, false)? else { return Ok(true) };
         job.stop();
-        lock(&self.by_name).remove(&job.name.to_string());
+        self.forget(&job.name);
         tracing::info!(job = %job.name, to = ?better, "the job follows the leaders of its input");
         job.revise(|definition| definition.node = better).map(|()| true)
     }

@@ -13,8 +13,8 @@ pub(super) fn check(old: &JobPlan, new: &JobPlan, deployment: &mut Deployment) -
         return Err("a transform and a job of SQL cannot take each other's place".to_owned());
     }
     for node @ Node { id, operator, .. } in &old.nodes {
-        let successor = new.nodes.iter().find(|node| node.id == *id).map(|node| &node.operator);
-        match (operator, successor) {
+        let successor = new.nodes.iter().find(|node| node.id == *id);
+        match (operator, successor.map(|node| &node.operator)) {
             (Operator::Source(old), Some(Operator::Source(new)))
                 if old.bound.is_some() && new.bound.is_none() =>
             {
@@ -50,7 +50,7 @@ pub(super) fn check(old: &JobPlan, new: &JobPlan, deployment: &mut Deployment) -
                         .then(|| format!("the input changes from topic {} to {}", old.input, new.input)),
                 );
             }
-            _ if keeps_rows(operator) => match new.nodes.iter().find(|node| node.id == *id) {
+            _ if keeps_rows(operator) => match successor {
                 None => return Err(format!("the state of {id} would be lost")),
                 Some(successor) if shape(node, old) == shape(successor, new) => {
                     deployment.kept_state.push(id.to_string())
@@ -65,10 +65,7 @@ pub(super) fn check(old: &JobPlan, new: &JobPlan, deployment: &mut Deployment) -
 
 /// A notice for each aggregate that the groups have not kept so far.
 fn added_calls(old: &GroupAggregate, new: &GroupAggregate) -> Result<Vec<String>, String> {
-    let spell = |keys: &[Key]| Vec::from_iter(keys.iter().map(|key| key.signature.as_str())).join(", ");
-    if spell(&old.keys) != spell(&new.keys) {
-        return Err(format!("the key changed from ({}) to ({})", spell(&old.keys), spell(&new.keys)));
-    }
+    same_keys(&old.keys, &new.keys)?;
     if old.retracts != new.retracts {
         return Err("the input changed between updating and append-only".into());
     }
@@ -89,9 +86,6 @@ fn shape(node: &Node, plan: &JobPlan) -> String {
 }
 
 fn same_groups(old: &WindowAggregate, new: &WindowAggregate) -> Result<(), String> {
-    let keys = |plan: &WindowAggregate| {
-        plan.keys.iter().map(|key| key.signature.as_str()).collect::<Vec<_>>().join(", ")
-    };
     let mode = |plan: &WindowAggregate| plan.emit.map(|emit| (emit.is_discarding, emit.retracts));
     let calls =
         |plan: &WindowAggregate| Vec::from_iter(plan.aggregates.iter().map(|call| call.signature.clone()));
@@ -107,9 +101,13 @@ fn same_groups(old: &WindowAggregate, new: &WindowAggregate) -> Result<(), Strin
         Err("the aggregates of sessions that were already written changed".into())
     } else if old.time_signature != new.time_signature {
         Err(format!("the event time changed from {} to {}", old.time_signature, new.time_signature))
-    } else if keys(old) != keys(new) {
-        Err(format!("the key changed from ({}) to ({})", keys(old), keys(new)))
     } else {
-        Ok(())
+        same_keys(&old.keys, &new.keys)
     }
+}
+
+fn same_keys(old: &[Key], new: &[Key]) -> Result<(), String> {
+    let spell = |keys: &[Key]| Vec::from_iter(keys.iter().map(|key| key.signature.as_str())).join(", ");
+    let (old, new) = (spell(old), spell(new));
+    if old == new { Ok(()) } else { Err(format!("the key changed from ({old}) to ({new})")) }
 }

@@ -17,7 +17,7 @@ const UNSENT_BYTES_MAX: usize = 1 << 20;
 
 /// The producer of a task, which its workers share. It is gone once the task is.
 #[derive(Clone)]
-pub(crate) struct Producer(Arc<Mutex<Option<TransactionalProducer>>>);
+pub(super) struct Producer(Arc<Mutex<Option<TransactionalProducer>>>);
 
 impl Producer {
     pub(super) fn new(producer: TransactionalProducer) -> Self {

@@ -156,8 +156,11 @@ impl Crew {
     pub(super) fn end(&self) {
         self.shared.interrupt.raise();
         let (threads, is_idle) = (std::mem::take(&mut *lock(&self.threads)), self.is_idle());
+        // A worker ends when the sender of its orders is dropped, which this does for all.
         let threads = Vec::from_iter(threads.into_iter().map(|(_, thread)| thread));
-        threads.into_iter().filter(|_| is_idle).for_each(|thread| drop(thread.join()));
+        if is_idle {
+            threads.into_iter().for_each(|thread| drop(thread.join()));
+        }
     }
 }
 
@@ -195,10 +198,11 @@ impl Shared {
 
 type Parcels = Vec<(usize, Address, Bytes)>;
 
+/// Where one worker gets its assignments and leaves its parcels, during one order.
 struct Desk<'a> {
     shared: &'a Shared,
     shift: &'a Shift,
-    /// With their bytes.
+    /// The parcels for each other node, with their bytes.
     unsent: BTreeMap<NodeId, (Parcels, usize)>,
 }
 
@@ -208,13 +212,14 @@ impl Site for Desk<'_> {
         let Some(next) = assignments.get(self.shift.next_assignment.fetch_add(1, Ordering::Relaxed)) else {
             return Ok(None);
         };
-        let fetch = || {
-            let from = [(next.partition, next.position.next)];
-            let outcome =
-                log::fetch_up_to(&self.shared.client, &from, *bytes_max, 0, &Interrupt::default())?.pop();
-            Ok::<_, Fault>(outcome.ok_or_else(watchdog::stopped)?.map_err(|error| error.to_string()))
-        };
-        Ok(Some((next.clone(), next.given.clone().map_or_else(fetch, |given| Ok(Ok(given)))?)))
+        if let Some(given) = &next.given {
+            return Ok(Some((next.clone(), Ok(given.clone()))));
+        }
+        let from = [(next.partition, next.position.next)];
+        let mut outcomes =
+            log::fetch_up_to(&self.shared.client, &from, *bytes_max, 0, &Interrupt::default())?;
+        let outcome = outcomes.pop().ok_or_else(watchdog::stopped)?;
+        Ok(Some((next.clone(), outcome.map_err(|error| error.to_string()))))
     }
 
     fn deliver(&mut self, worker: usize, address: Address, cargo: Cargo) -> Result<(), Fault> {

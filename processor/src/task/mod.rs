@@ -21,7 +21,7 @@ use std::ops::RangeInclusive;
 use conduit::Producer;
 pub(crate) use crew::Crew;
 use deliver::Delivery;
-use logmill_broker::{Client, Interrupt};
+use logmill_broker::{Client, Fetched, Interrupt};
 use logmill_protocol::ids::NodeId;
 pub(crate) use open::{Guard, Occasion, Tenure, fence};
 pub(crate) use report::Report;
@@ -44,6 +44,8 @@ const WORK_PER_COMMIT: u64 = 50;
 const FETCH_WAIT_MS_MAX: u64 = 1000;
 /// What a lead asks of a partition. If that is all there is, it saves a worker the fetch.
 const GLANCE_BYTES: usize = 4 << 10;
+
+type Fetches = Vec<(Reading, Fetched)>;
 
 pub(crate) struct Task {
     client: Client,
@@ -111,11 +113,15 @@ impl Task {
         }
         let blocked = self.deliver(is_finished)?;
         self.is_blocked = blocked.is_some();
-        Ok(blocked
-            .map_or(if is_finished { Progress::Finished } else { Progress::Committed }, Progress::Blocked))
+        Ok(match blocked {
+            Some(reason) => Progress::Blocked(reason),
+            None if is_finished => Progress::Finished,
+            None => Progress::Committed,
+        })
     }
 
-    fn read(&mut self) -> Result<(), Fault> {
+    /// Gives what it has fetched, and the partitions that are left to the workers to fetch.
+    fn fetch(&mut self) -> Result<(Fetches, Vec<Reading>), Fault> {
         let (of_files, wanted): (Vec<_>, Vec<_>) =
             self.engine.wanted().into_iter().partition(|(place, _)| self.readers.contains_key(place));
         let wait_ms = if of_files.is_empty() { self.patience_ms() } else { 0 };
@@ -125,15 +131,20 @@ impl Task {
             is_led && self.engine.sources[place].partitions.all[index].has_backlog
         });
         let bytes_max = if is_led { GLANCE_BYTES } else { log::partition_bytes(wanted.len()) };
-        let mut fetched = self.engine.fetch(&self.client, wanted, (bytes_max, wait_ms), &self.interrupt)?;
-        let sources = &mut self.engine.sources;
+        let mut fetched = self.engine.fetch(&self.client, wanted, bytes_max, wait_ms, &self.interrupt)?;
         for (place, index) in of_files {
             let reader = self.readers.get_mut(&place).expect("it is of files");
-            fetched.push((
-                (place, index),
-                reader.fetch(sources[place].position(index).1, self.client.now().wall_ms)?,
-            ));
+            let (_, from) = self.engine.sources[place].position(index);
+            fetched.push(((place, index), reader.fetch(from, self.client.now().wall_ms)?));
         }
+        Ok((fetched, waiting))
+    }
+
+    /// Fetches, takes up what has changed in the cluster, and runs the records through the job.
+    fn read(&mut self) -> Result<(), Fault> {
+        let (mut fetched, waiting) = self.fetch()?;
+        let is_led = self.engine.lead.is_some();
+        let sources = &mut self.engine.sources;
         // A partition that was added meanwhile must hold the watermark before it moves.
         sources.iter_mut().try_for_each(|source| source.follow_topic(&self.client))?;
         let changes = self.client.changes();

@@ -71,14 +71,12 @@ impl Task {
         mut occasion: Occasion,
         interrupt: &Interrupt,
     ) -> Result<Self, Fault> {
-        let (Host { client, limits, folders, registry, .. }, now) = (host, host.client.now());
+        let (Host { client, folders, registry, .. }, now) = (host, host.client.now());
         // A job that lacks a right loses nothing, and goes on once it has it.
         let permit = Permit::to_run(&owner, name, plan);
         permit.check(client).map_err(Fault::Transient)?;
         let (plan, io) = (&registry.resolve(plan, true)?, Io::new(interrupt.clone()));
-        let budget =
-            crate::state::Budget::new(crate::state::Pool::among(&host.memory, *limits, 1), &folders.spill);
-        let mut engine = Engine::within(plan, budget, now.wall_ms)?;
+        let mut engine = Engine::within(plan, host.budget(), now.wall_ms)?;
         let is_new = matches!(occasion, Occasion::Deploy { is_new: true, .. });
         let producer = Lease(Producer::new(fence(client, name, guard)?));
         let topics = topics::open(client, name, plan, |destination| match destination {
@@ -104,27 +102,7 @@ impl Task {
         if !engine.restore(snapshot, &mut transaction)? && !is_new {
             return Err(topics::state_is_lost(&name.state_topic()));
         }
-        let mut readers = BTreeMap::new();
-        for (place, source) in engine.sources.iter_mut().enumerate() {
-            source.use_registry(registry);
-            if let Some(folder) = &source.plan().folder {
-                let key = [b"files", folder.path.as_bytes()].concat();
-                let reader = files::Reader::new(source.plan(), folder, engine.notes.get(&key), &io, folders)?;
-                if engine.notes.get(&key).is_none() {
-                    engine.notes.put(&key, reader.listed(), &mut transaction)?;
-                }
-                source.place_until(reader.end());
-                readers.insert(place, reader);
-                continue;
-            }
-            match &mut occasion {
-                Occasion::Resume if source.partitions.all.is_empty() => {
-                    return Err(topics::state_is_lost(&name.state_topic()));
-                }
-                Occasion::Resume => source.follow_restore(client)?,
-                Occasion::Deploy { notices, .. } => source.place(client, notices)?,
-            }
-        }
+        let readers = place_sources(host, name, &mut engine, &mut transaction, &mut occasion, &io)?;
         engine.core.budget.watchdog = watchdog::start(client, interrupt);
         // Operators learn the restored watermarks before they see a row.
         engine.advance(&mut transaction)?;
@@ -154,6 +132,39 @@ impl Task {
         }
         Ok(task)
     }
+}
+
+/// Settles where each source of a restored engine goes on. Gives the readers of those that are files.
+fn place_sources(
+    Host { client, folders, registry, .. }: &Host,
+    name: &JobName,
+    engine: &mut Engine,
+    transaction: &mut Transaction,
+    occasion: &mut Occasion,
+    io: &Io,
+) -> Result<BTreeMap<usize, files::Reader>, Fault> {
+    let mut readers = BTreeMap::new();
+    for (place, source) in engine.sources.iter_mut().enumerate() {
+        source.use_registry(registry);
+        if let Some(folder) = &source.plan().folder {
+            let key = [b"files", folder.path.as_bytes()].concat();
+            let reader = files::Reader::new(source.plan(), folder, engine.notes.get(&key), io, folders)?;
+            if engine.notes.get(&key).is_none() {
+                engine.notes.put(&key, reader.listed(), transaction)?;
+            }
+            source.place_until(reader.end());
+            readers.insert(place, reader);
+            continue;
+        }
+        match occasion {
+            Occasion::Resume if source.partitions.all.is_empty() => {
+                return Err(topics::state_is_lost(&name.state_topic()));
+            }
+            Occasion::Resume => source.follow_restore(client)?,
+            Occasion::Deploy { notices, .. } => source.place(client, notices)?,
+        }
+    }
+    Ok(readers)
 }
 
 /// One for each outbox, however many statements write it.

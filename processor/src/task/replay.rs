@@ -21,9 +21,9 @@ impl Task {
         permit.check(&self.client).map_err(Fault::Fatal)?;
         let (client, mut outcome) = (self.client.clone(), Replay::default());
         let Some(topic) = client.topic(&self.name.dead_letter_topic()) else { return Ok(outcome) };
-        let (letters, prefix) =
-            (PartitionId { topic: topic.id, index: 0 }, [b"replay", topic.id.lineage()].concat());
-        let known = self.engine.notes.key_that_starts_with(&prefix);
+        let letters = PartitionId { topic: topic.id, index: 0 };
+        // A topic that has come from a backup keeps the note of its original.
+        let known = self.engine.notes.key_that_starts_with(&[b"replay", topic.id.lineage()].concat());
         let key = known.unwrap_or_else(|| [b"replay", &topic.id.0.as_bytes()[..]].concat());
         let log = log::bounds(&client, letters)?;
         let noted =
@@ -34,11 +34,10 @@ impl Task {
             self.engine.core.budget.watchdog = watchdog::start(&client, &self.interrupt);
             for_each_record(&fetched.batches, |letter| {
                 if (next..log.last_stable).contains(&letter.offset) {
-                    *if self.replay_one(letter)? {
-                        &mut outcome.replayed
-                    } else {
-                        &mut outcome.passed_over
-                    } += 1;
+                    match self.replay_one(letter)? {
+                        true => outcome.replayed += 1,
+                        false => outcome.passed_over += 1,
+                    }
                 }
                 Ok(())
             })?;

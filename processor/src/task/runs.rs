@@ -88,7 +88,7 @@ struct Part {
 
 impl Runs {
     /// The workers of the job's earlier tasks go.
-    pub(crate) fn add(
+    pub(super) fn add(
         &self,
         client: &Client,
         run: RunId,

@@ -59,7 +59,7 @@ pub(crate) fn written_by(name: &JobName, plan: &JobPlan) -> BTreeMap<Destination
     for (place, node) in plan.nodes.iter().enumerate() {
         match &node.operator {
             Operator::Sink(sink) => topics.insert(Destination::Sink(place), topic_of(name, sink)),
-            Operator::Transform(_) => topics.insert(Destination::Logs, logs_topic(&name.to_string())),
+            Operator::Transform(_) => topics.insert(Destination::Logs, logs_topic(name.as_str())),
             other if keeps_rows(other) => topics.insert(Destination::Late, name.late_topic()),
             _ => None,
         };

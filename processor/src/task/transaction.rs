@@ -23,12 +23,13 @@ const BATCH_BYTES: usize = 256 << 10;
 const UNSENT_BYTES_MAX: usize = 8 << 20;
 
 pub(super) struct Transaction {
-    producer: Conduit,
+    conduit: Conduit,
     writers: BTreeMap<Destination, Writer>,
     /// The timestamp of records that bring none.
     wall_ms: i64,
-    /// The records appended since the last commit, apart from state.
+    /// The records appended since the last commit, apart from state and logs.
     pub(super) written: Counts,
+    /// Whether state or logs were appended since all was last sent.
     has_state: bool,
     /// The sinks whose keys name folders.
     partitioned: Vec<Destination>,
@@ -48,12 +49,12 @@ struct Writer {
 }
 
 impl Transaction {
-    pub(super) fn new(producer: Conduit, topics: BTreeMap<Destination, Arc<Topic>>, wall_ms: i64) -> Self {
+    pub(super) fn new(conduit: Conduit, topics: BTreeMap<Destination, Arc<Topic>>, wall_ms: i64) -> Self {
         let writer =
             |topic| Writer { topic, batches: Vec::new(), unsent_bytes: 0, last_bytes: 0, next_partition: 0 };
         let writers = topics.into_iter().map(|(destination, topic)| (destination, writer(topic))).collect();
         Self {
-            producer,
+            conduit,
             writers,
             wall_ms,
             written: Counts::default(),
@@ -101,10 +102,10 @@ impl Transaction {
     /// Hands over all that it has gathered.
     pub(super) fn send_all(&mut self) -> Result<(), Fault> {
         for writer in self.writers.values_mut() {
-            writer.send_all(&mut self.producer)?;
+            writer.send_all(&mut self.conduit)?;
         }
         self.has_state = false;
-        self.producer.flush()
+        self.conduit.flush()
     }
 }
 
@@ -132,7 +133,7 @@ impl Output for Transaction {
         if let Some(reason) = refusal(&writer.topic, record, bytes, self.wall_ms) {
             return Ok(Appended::Refused(reason));
         }
-        writer.batch_with_room(partition, record.key, bytes, &mut self.producer)?.push(
+        writer.batch_with_room(partition, record.key, bytes, &mut self.conduit)?.push(
             record.timestamp_ms.unwrap_or(self.wall_ms),
             record.key,
             record.value,
@@ -182,7 +183,7 @@ impl Writer {
         partition: Option<i32>,
         key: Option<&[u8]>,
         bytes: usize,
-        producer: &mut Conduit,
+        conduit: &mut Conduit,
     ) -> Result<&mut BatchBuilder, Fault> {
         let choose = |writer: &Self| match (partition, key) {
             (Some(partition), _) => (partition % writer.topic.partitions) as usize,
@@ -195,13 +196,13 @@ impl Writer {
             self.batches.resize_with(self.topic.partitions as usize, BatchBuilder::default);
         }
         if self.unsent_bytes > UNSENT_BYTES_MAX {
-            self.send_all(producer)?;
+            self.send_all(conduit)?;
         }
         let mut index = choose(self);
         while !self.batches[index].is_empty()
             && self.batches[index].size() + bytes > BATCH_BYTES.min(self.topic.config.max_message_bytes)
         {
-            self.send(index, producer)?;
+            self.send(index, conduit)?;
             index = choose(self);
         }
         if self.batches[index].is_empty() {
@@ -213,12 +214,12 @@ impl Writer {
         Ok(&mut self.batches[index])
     }
 
-    fn send_all(&mut self, producer: &mut Conduit) -> Result<(), Fault> {
+    fn send_all(&mut self, conduit: &mut Conduit) -> Result<(), Fault> {
         self.unsent_bytes = 0;
-        (0..self.batches.len()).try_for_each(|index| self.send(index, producer))
+        (0..self.batches.len()).try_for_each(|index| self.send(index, conduit))
     }
 
-    fn send(&mut self, index: usize, producer: &mut Conduit) -> Result<(), Fault> {
+    fn send(&mut self, index: usize, conduit: &mut Conduit) -> Result<(), Fault> {
         if self.batches[index].is_empty() {
             return Ok(());
         }
@@ -227,7 +228,7 @@ impl Writer {
             self.next_partition = (index + 1) % self.topic.partitions;
         }
         self.last_bytes = batch.size();
-        producer.send(PartitionId { topic: self.topic.id, index }, batch).map_err(|error| {
+        conduit.send(PartitionId { topic: self.topic.id, index }, batch).map_err(|error| {
             Fault::Transient(format!("topic {} cannot be written: {error}", self.topic.name))
         })
     }
