@@ -4,6 +4,7 @@
 //! fences all other writers before it decides, so two nodes never decide on the same past. It takes effect once it
 //! is committed. A schema keeps its id for ever, because records refer to it.
 
+mod formats;
 mod protobuf;
 mod schema;
 mod store;
@@ -14,20 +15,20 @@ use std::time::Duration;
 
 use logmill_broker::Client;
 use logmill_broker::security::Resource;
-use logmill_sql::plan::{Format, JobPlan, Operator};
 use schema::Parsed;
 pub use schema::{Kind, Level, Reference, Schema};
 use serde::Serialize;
 use store::{Entry, Store, Version};
 
 use crate::fault::Fault;
-use crate::format::avro;
 use crate::threads::lock;
 
 const SUBJECT_BYTES_MAX: usize = 512;
 /// A change that another node's has overtaken is decided again, after a pause that grows by this much each time.
 const PAUSE: Duration = Duration::from_millis(10);
 const ATTEMPTS_MAX: u32 = 12;
+/// The code of a refusal that is no fault of the request, and may pass.
+const STORE_FAILED: u32 = 50001;
 
 /// Why a request is refused, under the code that Confluent's API gives that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -44,7 +45,7 @@ fn refusal(error_code: u32, message: impl ToString) -> Refusal {
 
 impl From<Fault> for Refusal {
     fn from(fault: Fault) -> Self {
-        refusal(50001, fault)
+        refusal(STORE_FAILED, fault)
     }
 }
 
@@ -215,58 +216,6 @@ impl Registry {
     pub fn set_level(&self, subject: Option<&str>, level: Option<Level>) -> Result<()> {
         subject.map_or(Ok(()), check_name)?;
         self.change(|_| Ok(((), vec![Entry::Level(subject.map(str::to_owned), level)])))
-    }
-
-    /// The inner error is the fault of the record that names the schema.
-    pub(crate) fn avro(&self, id: u32) -> Result<Result<avro::Schema, String>, Fault> {
-        match self.with(|store| store.parse(store.schema(id)?)) {
-            Ok(Parsed::Avro(schema)) => Ok(Ok(schema)),
-            Ok(Parsed::Protobuf(_)) => Ok(Err(format!("schema {id} is Protobuf"))),
-            Err(Refusal { error_code: 50001, message }) => Err(Fault::Transient(message)),
-            Err(Refusal { message, .. }) => Ok(Err(message)),
-        }
-    }
-
-    /// Fills in what a plan's formats need of the registry. With `registers`, the sinks' schemas are added to it.
-    pub(crate) fn resolve(&self, plan: &JobPlan, registers: bool) -> Result<JobPlan, Fault> {
-        let mut plan = plan.clone();
-        for node in &mut plan.nodes {
-            let (table, value, key, is_sink) = match &mut node.operator {
-                Operator::Source(source) => (&source.table, &mut source.format, &mut source.key, false),
-                Operator::Sink(sink) => (&sink.table, &mut sink.format, &mut sink.key, true),
-                _ => continue,
-            };
-            for format in key.iter_mut().map(|key| &mut key.format).chain([value]) {
-                self.fill(format, is_sink, registers).map_err(|Refusal { error_code, message }| {
-                    let reason = format!("the schema of table {table}: {message}");
-                    if error_code == 50001 { Fault::Transient(reason) } else { Fault::Fatal(reason) }
-                })?;
-            }
-        }
-        Ok(plan)
-    }
-
-    fn fill(&self, format: &mut Format, is_sink: bool, registers: bool) -> Result<()> {
-        match format {
-            Format::Avro(options) if let Some(subject) = &options.subject => {
-                let schema =
-                    Schema { kind: Kind::Avro, schema: options.schema.clone(), references: Vec::new() };
-                options.id = self.change(|store| {
-                    let new = is_sink.then(|| store.registration(subject, schema.clone())).transpose()?;
-                    Ok(new.filter(|_| registers).map_or((0, Vec::new()), |(new, entries)| (new.id, entries)))
-                })?;
-            }
-            Format::Protobuf(options) => {
-                match self.with(|store| store.parse(&store.version(&options.subject, None, false)?.schema))? {
-                    Parsed::Protobuf(file) => options.descriptors = file.parent_pool().encode_to_vec(),
-                    Parsed::Avro(_) => {
-                        return Err(refusal(42201, format!("subject {} is Avro", options.subject)));
-                    }
-                }
-            }
-            _ => {}
-        }
-        Ok(())
     }
 }
 

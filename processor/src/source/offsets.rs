@@ -63,11 +63,11 @@ impl Source {
     /// Makes a bounded source of it, which ends where its topic does now.
     pub(crate) fn end_here(&mut self, client: &Client) -> Result<(), Fault> {
         self.follow_topic(client)?;
-        for index in (0..self.partitions.all.len()).filter(|_| self.reader.plan.folder.is_none()) {
-            let (id, position) = (
-                PartitionId { topic: self.topic, index: index as i32 },
-                &mut self.partitions.all[index].position,
-            );
+        if self.plan().folder.is_some() {
+            return Ok(());
+        }
+        for (index, partition) in (0..).zip(&mut self.partitions.all) {
+            let (id, position) = (PartitionId { topic: self.topic, index }, &mut partition.position);
             if position.end.is_none_or(|end| position.next < end) {
                 let end = readable_end(client, id)?.max(position.next);
                 position.end = Some(position.end.map_or(end, |own| own.min(end)));

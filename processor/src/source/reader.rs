@@ -28,10 +28,10 @@ pub(super) struct Downstream<'a> {
     pub(super) others: i64,
 }
 
-pub(crate) struct Reader {
-    pub(crate) plan: plan::Source,
+pub(super) struct Reader {
+    pub(super) plan: plan::Source,
     /// The source's place in the job's plan.
-    pub(crate) place: usize,
+    pub(super) place: usize,
     schema: SchemaRef,
     pub(super) records: Records,
     /// 0, 1, 2 and so on: the origins of a batch as it is read.
@@ -41,7 +41,7 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(plan: plan::Source, place: usize, schema: SchemaRef) -> Result<Self, Fault> {
+    pub(super) fn new(plan: plan::Source, place: usize, schema: SchemaRef) -> Result<Self, Fault> {
         let records = Records::new(&plan)
             .map_err(|error| Fault::Fatal(format!("table {} cannot be read: {error}", plan.table)))?;
         Ok(Self {
@@ -101,13 +101,13 @@ impl Reader {
         let batch = self.records.finish(&self.plan, partition)?;
         let mut rejects = Rejects::default();
         self.record_watermarks.resize(count, *watermark);
-        let is_alone =
-            job.output.exchange().map(|exchange| exchange.begin_piece(self.records.offsets())).is_none();
-        for rows in self.table_rows(
-            Rows { batch, origins: Some(self.in_order.slice(0, count)), retractions: None },
-            job.core.now_ms,
-            &mut rejects,
-        )? {
+        let exchange = job.output.exchange();
+        let is_alone = exchange.is_none();
+        if let Some(exchange) = exchange {
+            exchange.begin_piece(self.records.offsets());
+        }
+        let read = Rows { batch, origins: Some(self.in_order.slice(0, count)), retractions: None };
+        for rows in self.table_rows(read, job.core.now_ms, &mut rejects)? {
             for rows in self.stamp(rows, watermark, &mut rejects) {
                 let pace = Pace { record_watermarks: &self.record_watermarks, others: job.others };
                 job.core.run(job.output, &mut rejects, |graph, around| {

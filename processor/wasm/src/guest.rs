@@ -17,7 +17,7 @@ const LAST_WORDS_BYTES: usize = 1024;
 /// Each reserves 4 GiB of addresses.
 const MEMORIES_MAX: usize = 8;
 
-// The fiber owns the store for its whole life, and so can reach a host that is only borrowed in no other way.
+// The fiber owns the store for its whole life, and a host is only borrowed for one run. So it cannot be in the store.
 scoped_thread_local!(pub(crate) static mut HOST: for<'a> &'a mut (dyn Host + 'a));
 
 pub struct Guest {

@@ -1,8 +1,6 @@
 //! A folder in some store. A local one is below the node's folder for files, and a remote one is reached with
 //! the credentials in the node's environment.
 
-use std::io::{self, BufReader};
-use std::ops::Range;
 use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
@@ -14,9 +12,9 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
-use parquet::file::reader::{ChunkReader, Length};
 use url::Url;
 
+use super::file::File;
 use crate::outside::io::describe;
 use crate::outside::{Folders, Io};
 
@@ -24,7 +22,6 @@ const FILES_MAX: usize = 50_000;
 /// A larger file is uploaded in parts of this size.
 const PART_BYTES: usize = 8 << 20;
 
-#[derive(Clone)]
 pub(in crate::outside) struct Location {
     store: Arc<dyn ObjectStore>,
     root: Path,
@@ -146,7 +143,7 @@ impl Location {
     }
 
     pub(super) fn file(&self, name: &str, size: u64) -> Result<File, String> {
-        Ok(File { path: self.path(name)?, location: self.clone(), size, position: 0 })
+        Ok(File::new(self.store.clone(), self.path(name)?, size, self.io.clone()))
     }
 }
 
@@ -188,56 +185,4 @@ fn remote(url: &Url) -> Opened {
         other => return Err(format!("{other}:// is not supported; use file, s3, gs or abfss").into()),
     };
     Ok((store, Path::from_url_path(url.path())?))
-}
-
-/// Reads by ranges. If the store cannot be reached, the error's kind is `Other`.
-#[derive(Clone)]
-pub(super) struct File {
-    location: Location,
-    path: Path,
-    size: u64,
-    position: u64,
-}
-
-impl File {
-    fn range(&self, range: Range<u64>) -> io::Result<Bytes> {
-        if range.is_empty() {
-            return Ok(Bytes::new());
-        }
-        let read = self.location.io.wait(self.location.store.get_range(&self.path, range.clone()));
-        match read.map_err(io::Error::other)? {
-            Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
-            Ok(_) | Err(object_store::Error::NotFound { .. }) => {
-                Err(io::Error::new(io::ErrorKind::NotFound, "it was removed or cut short after the deploy"))
-            }
-            Err(error) => Err(io::Error::other(describe(&error))),
-        }
-    }
-}
-
-impl io::Read for File {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.range(self.position..self.size.min(self.position + buffer.len() as u64))?;
-        buffer[..bytes.len()].copy_from_slice(&bytes);
-        self.position += bytes.len() as u64;
-        Ok(bytes.len())
-    }
-}
-
-impl Length for File {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for File {
-    type T = BufReader<Self>;
-
-    fn get_read(&self, position: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::new(Self { position, ..self.clone() }))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        Ok(self.range(start..start.saturating_add(length as u64))?)
-    }
 }

@@ -1,6 +1,7 @@
 //! Folders of files, on the node's disk or in an object store.
 
 mod archive;
+mod file;
 mod location;
 mod read;
 mod rows;

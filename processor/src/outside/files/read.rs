@@ -43,11 +43,10 @@ impl Reader {
         folders: &Folders,
     ) -> Result<Self, Fault> {
         let location = Location::open(&folder.path, io, folders).map_err(Fault::Fatal)?;
-        let mut files = listed.map_or_else(|| location.list().map_err(Fault::Fatal), |_| Ok(Vec::new()))?;
-        let mut rest = wire::Reader(listed.unwrap_or_default());
-        while !rest.0.is_empty() {
-            files.push((String::from_utf8_lossy(rest.bytes()?).into_owned(), rest.unsigned()?));
-        }
+        let files = match listed {
+            Some(listed) => read_list(listed)?,
+            None => location.list().map_err(Fault::Fatal)?,
+        };
         Ok(Self { folder: folder.clone(), schema: source.value_schema.clone(), location, files, open: None })
     }
 
@@ -103,6 +102,15 @@ impl Reader {
         self.open = Some((next, rows));
         Ok((batch, true))
     }
+}
+
+/// The reverse of [`Reader::listed`].
+fn read_list(listed: &[u8]) -> Result<Vec<(String, u64)>, Fault> {
+    let (mut rest, mut files) = (wire::Reader(listed), Vec::new());
+    while !rest.0.is_empty() {
+        files.push((String::from_utf8_lossy(rest.bytes()?).into_owned(), rest.unsigned()?));
+    }
+    Ok(files)
 }
 
 /// What a file's folders say of its rows, as a JSON object.

@@ -9,7 +9,7 @@ use logmill_sql::plan::{Format, JsonOptions};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
-use super::location::File;
+use super::file::File;
 use crate::format::Encoder;
 use crate::format::avro::container;
 
@@ -32,10 +32,9 @@ pub(super) fn open(file: File, format: &Format, schema: &SchemaRef) -> io::Resul
     if file.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
         file.consume(BYTE_ORDER_MARK.len());
     }
-    let quoting = if let Format::Csv(csv) = format {
-        csv.quote.map(|quote| (quote, csv.delimiter, csv.escape))
-    } else {
-        None
+    let quoting = match format {
+        Format::Csv(csv) => csv.quote.map(|quote| (quote, csv.delimiter, csv.escape)),
+        _ => None,
     };
     Ok(Box::new(move |out| line(&mut file, quoting, out)))
 }
@@ -56,12 +55,14 @@ fn line(file: &mut impl BufRead, quoting: Option<Quoting>, out: &mut Vec<u8>) ->
         if out.len() as u64 == LINE_BYTES_MAX {
             return Err(invalid(format!("a row is longer than {LINE_BYTES_MAX} bytes")));
         }
-        for &byte in quoting.map_or(&[][..], |_| &out[start..]) {
-            let (quote, delimiter, escape) = quoting.expect("there are bytes only with it");
-            let turns = !is_escaped && byte == quote && (is_quoted || can_open);
-            is_quoted ^= turns;
-            can_open = turns || !is_escaped && (byte == delimiter || byte == b'\n');
-            is_escaped = !is_escaped && Some(byte) == escape;
+        if let Some((quote, delimiter, escape)) = quoting {
+            for &byte in &out[start..] {
+                // A quote opens only at the start of a field, or just after one that closed.
+                let turns = !is_escaped && byte == quote && (is_quoted || can_open);
+                is_quoted ^= turns;
+                can_open = turns || !is_escaped && (byte == delimiter || byte == b'\n');
+                is_escaped = !is_escaped && Some(byte) == escape;
+            }
         }
         if is_quoted && count > 0 {
             continue;

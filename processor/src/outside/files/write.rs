@@ -175,10 +175,9 @@ impl Carrier for Writer {
             let waited_ms =
                 gathered.oldest_ms.map(|oldest_ms| outbox.client.now().wall_ms.abs_diff(oldest_ms));
             let is_old = waited_ms.is_some_and(|ms| u128::from(ms) >= self.folder.rollover.as_millis());
-            if !(is_old
-                || gathered.bytes >= self.folder.file_bytes
-                || is_last && gathered.start < gathered.end)
-            {
+            let is_full = gathered.bytes >= self.folder.file_bytes;
+            let is_due = is_old || is_full || (is_last && gathered.start < gathered.end);
+            if !is_due {
                 return Ok(self.gathered.insert(gathered).start);
             }
             ledger.keep(note(gathered.start, gathered.end), Vec::new())?;

@@ -5,6 +5,7 @@
 
 mod connect;
 mod find;
+mod session;
 mod table;
 mod write;
 

@@ -83,8 +83,12 @@ fn read_record(
             return Ok(TOO_SMALL);
         }
         data.is_unread = false;
-        memory
-            .put(attributes, &[event.timer.map_or(0, |clock| if clock == Clock::Event { 1 } else { 2 })])?;
+        let kind = match event.timer {
+            None => 0,
+            Some(Clock::Event) => 1,
+            Some(Clock::Processing) => 2,
+        };
+        memory.put(attributes, &[kind])?;
         memory.put(timestamp, &event.timestamp_ms.to_le_bytes())?;
         memory.put(offset, &event.offset.to_le_bytes())?;
         memory.put(buffer, event.payload).map(|()| event.payload.len() as i32)

@@ -2,7 +2,7 @@
 
 use wasmtime::{Error, Linker, Result};
 
-use super::{Call, LOGMILL, view};
+use super::{Call, LOGMILL, View, view};
 use crate::guest::{Data, HOST};
 use crate::host::{Clock, Request};
 
@@ -32,11 +32,17 @@ pub(super) fn define(linker: &mut Linker<Data>) -> Result<()> {
 /// The address and length of a key, and those of an entry's or a timer's name.
 type Names = [u32; 4];
 
+#[inline]
+fn key_and_name<'a>(memory: &'a View, names: Names) -> Result<(&'a [u8], &'a [u8])> {
+    let [key_at, key_length, name_at, name_length] = names;
+    Ok((memory.get(key_at, key_length)?, memory.get(name_at, name_length)?))
+}
+
 /// Gives the answer's length, and stores it if it fits.
-fn read(mut call: Call, [a, b, c, d]: Names, [buffer, capacity]: [u32; 2], is_seek: bool) -> Result<i32> {
+fn read(mut call: Call, names: Names, [buffer, capacity]: [u32; 2], is_seek: bool) -> Result<i32> {
     let (mut memory, _) = view(&mut call)?;
     HOST.with(|host| {
-        let (key, entry) = (memory.get(a, b)?, memory.get(c, d)?);
+        let (key, entry) = key_and_name(&memory, names)?;
         let request = if is_seek { Request::Seek { key, entry } } else { Request::Get { key, entry } };
         let Some(answer) = host.ask(request).map_err(Error::msg)? else { return Ok(ABSENT) };
         if answer.len() <= capacity as usize {
@@ -46,20 +52,22 @@ fn read(mut call: Call, [a, b, c, d]: Names, [buffer, capacity]: [u32; 2], is_se
     })
 }
 
-fn put(mut call: Call, [a, b, c, d]: Names, value: Option<[u32; 2]>, ttl_ms: Option<i64>) -> Result<()> {
+fn put(mut call: Call, names: Names, value: Option<[u32; 2]>, ttl_ms: Option<i64>) -> Result<()> {
     let (memory, _) = view(&mut call)?;
     let value = value.map(|[at, length]| memory.get(at, length)).transpose()?;
-    tell(Request::Put { key: memory.get(a, b)?, entry: memory.get(c, d)?, value, ttl_ms })
+    let (key, entry) = key_and_name(&memory, names)?;
+    tell(Request::Put { key, entry, value, ttl_ms })
 }
 
-fn timer(mut call: Call, [a, b, c, d]: Names, clock: u32, time_ms: Option<i64>) -> Result<()> {
+fn timer(mut call: Call, names: Names, clock: u32, time_ms: Option<i64>) -> Result<()> {
     let (memory, _) = view(&mut call)?;
     let clock = match clock {
         1 => Clock::Event,
         2 => Clock::Processing,
         _ => return Err(Error::msg("a timer's clock is 1 for event time, or 2 for processing time")),
     };
-    tell(Request::Timer { key: memory.get(a, b)?, name: memory.get(c, d)?, clock, time_ms })
+    let (key, name) = key_and_name(&memory, names)?;
+    tell(Request::Timer { key, name, clock, time_ms })
 }
 
 fn tell(request: Request) -> Result<()> {
