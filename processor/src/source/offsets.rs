@@ -166,16 +166,10 @@ fn offset_at(client: &Client, id: PartitionId, time_ms: i64) -> Result<Offset, F
         .unwrap_or(end))
 }
 
-fn group_offset(
-    client: &Client,
-    group: &str,
-    topic: &Topic,
-    id: PartitionId,
-) -> Result<Option<Offset>, Fault> {
+/// By partition.
+fn group_offsets(client: &Client, group: &str, topic: &Topic) -> Result<Vec<Option<Offset>>, Fault> {
     let offsets = patiently(|| client.committed_offsets(group, topic));
-    let offsets =
-        offsets.map_err(|code| Fault::refused(format_args!("group {group} cannot be read"), &code.into()))?;
-    Ok(offsets[id.index as usize])
+    offsets.map_err(|code| Fault::refused(format_args!("group {group} cannot be read"), &code.into()))
 }
 
 fn partitions(topic: &Topic) -> impl Iterator<Item = PartitionId> {
@@ -184,6 +178,10 @@ fn partitions(topic: &Topic) -> impl Iterator<Item = PartitionId> {
 
 fn starts(client: &Client, topic: &Topic, startup: &Startup) -> Result<Vec<Offset>, Fault> {
     let (earliest, latest) = (|id| earliest_offset(client, id), |id| readable_end(client, id));
+    let committed = match startup {
+        Startup::GroupOffsets { group, .. } => group_offsets(client, group, topic)?,
+        _ => Vec::new(),
+    };
     let start = |id: PartitionId| {
         let start = match startup {
             Startup::Earliest => return earliest(id),
@@ -195,13 +193,11 @@ fn starts(client: &Client, topic: &Topic, startup: &Startup) -> Result<Vec<Offse
                 return Ok(Offset(latest(id)?.0.saturating_sub(*count)).max(earliest(id)?));
             }
             Startup::Timestamp(time_ms) => return offset_at(client, id, *time_ms),
-            Startup::GroupOffsets { group, otherwise_latest } => {
-                match group_offset(client, group, topic, id)? {
-                    Some(offset) => offset,
-                    None if *otherwise_latest => return latest(id),
-                    None => return earliest(id),
-                }
-            }
+            Startup::GroupOffsets { otherwise_latest, .. } => match committed[id.index as usize] {
+                Some(offset) => offset,
+                None if *otherwise_latest => return latest(id),
+                None => return earliest(id),
+            },
             Startup::Offsets(offsets) => listed(offsets, topic, id)?.map_or_else(|| earliest(id), Ok)?,
         };
         let end = bounds(client, id)?.high_watermark;
@@ -217,11 +213,15 @@ fn starts(client: &Client, topic: &Topic, startup: &Startup) -> Result<Vec<Offse
 }
 
 fn ends(client: &Client, topic: &Topic, bound: &Bound) -> Result<Vec<Offset>, Fault> {
-    let end = |id| {
+    let committed = match bound {
+        Bound::GroupOffsets { group } => group_offsets(client, group, topic)?,
+        _ => Vec::new(),
+    };
+    let end = |id: PartitionId| {
         let end = match bound {
             Bound::Latest => None,
             Bound::Timestamp(time_ms) => Some(offset_at(client, id, *time_ms)?),
-            Bound::GroupOffsets { group } => group_offset(client, group, topic, id)?,
+            Bound::GroupOffsets { .. } => committed[id.index as usize],
             Bound::Offsets(offsets) => listed(offsets, topic, id)?,
         };
         end.map_or_else(|| readable_end(client, id), Ok)
