@@ -106,12 +106,7 @@ impl Registry {
 
     pub fn subjects(&self, with_deleted: bool) -> Result<Vec<String>> {
         self.with(|store| {
-            Ok(store
-                .subjects
-                .keys()
-                .filter(|name| store.versions(name, with_deleted).is_ok())
-                .cloned()
-                .collect())
+            Ok(store.subjects.keys().filter(|name| store.has_subject(name, with_deleted)).cloned().collect())
         })
     }
 
@@ -139,7 +134,11 @@ impl Registry {
 
     /// The versions that are this schema.
     pub fn uses(&self, id: u32) -> Result<Vec<Registered>> {
-        self.with(|store| store.schema(id).map(|_| store.live().filter(|each| each.id == id).collect()))
+        self.with(|store| {
+            store.schema(id)?;
+            let uses = store.live().filter(|&(_, _, each)| each == id);
+            uses.map(|(subject, version, _)| store.registered(subject, version, id)).collect()
+        })
     }
 
     /// A Protobuf schema as a `FileDescriptorProto` in Base64. Any other is left as it is.
@@ -180,14 +179,12 @@ impl Registry {
             let (doomed, mut entries) =
                 (only.map_or_else(|| store.versions(subject, is_permanent), one)?, Vec::new());
             for Registered { version, id, .. } in &doomed {
-                let refers = |each: &Registered| {
-                    each.schema.references.iter().any(|to| to.subject == subject && to.version == *version)
+                let refers = |schema: &Schema| {
+                    schema.references.iter().any(|to| to.subject == subject && to.version == *version)
                 };
-                if let Some(user) = store.live().find(refers) {
-                    return Err(refusal(
-                        42206,
-                        format!("subject {} refers to version {version}", user.subject),
-                    ));
+                let user = store.live().find(|(_, _, each)| store.schemas.get(each).is_some_and(refers));
+                if let Some((user, ..)) = user {
+                    return Err(refusal(42206, format!("subject {user} refers to version {version}")));
                 }
                 if is_permanent && !store.subjects[subject][version].is_deleted {
                     let code = if only.is_some() { 40407 } else { 40405 };

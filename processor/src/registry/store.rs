@@ -98,23 +98,34 @@ impl Store {
         self.schemas.get(&id).ok_or_else(|| refusal(40403, format!("the registry has no schema {id}")))
     }
 
+    /// The number and the schema's id of each version, oldest first.
+    fn numbers(&self, subject: &str, with_deleted: bool) -> impl DoubleEndedIterator<Item = (u32, u32)> {
+        let all = self.subjects.get(subject).into_iter().flatten();
+        all.filter(move |(_, each)| with_deleted || !each.is_deleted).map(|(number, each)| (*number, each.id))
+    }
+
+    pub(super) fn has_subject(&self, subject: &str, with_deleted: bool) -> bool {
+        self.numbers(subject, with_deleted).next().is_some()
+    }
+
+    fn check_subject(&self, subject: &str, with_deleted: bool) -> Result<()> {
+        match self.has_subject(subject, with_deleted) {
+            true => Ok(()),
+            false => Err(refusal(40401, format!("there is no subject {subject}"))),
+        }
+    }
+
+    /// It copies the schema's text.
+    pub(super) fn registered(&self, subject: &str, version: u32, id: u32) -> Result<Registered> {
+        Ok(Registered { subject: subject.to_owned(), version, id, schema: self.schema(id)?.clone() })
+    }
+
     /// Oldest first. There is at least one.
     pub(super) fn versions(&self, subject: &str, with_deleted: bool) -> Result<Vec<Registered>> {
-        let shown = self
-            .subjects
-            .get(subject)
-            .into_iter()
-            .flatten()
-            .filter(|(_, each)| with_deleted || !each.is_deleted);
-        let registered = |(&version, &Version { id, .. })| {
-            Ok(Registered { subject: subject.to_owned(), version, id, schema: self.schema(id)?.clone() })
-        };
-        let versions = shown.map(registered).collect::<Result<Vec<_>>>()?;
-        if versions.is_empty() {
-            Err(refusal(40401, format!("there is no subject {subject}")))
-        } else {
-            Ok(versions)
-        }
+        self.check_subject(subject, with_deleted)?;
+        self.numbers(subject, with_deleted)
+            .map(|(version, id)| self.registered(subject, version, id))
+            .collect()
     }
 
     pub(super) fn version(
@@ -123,17 +134,21 @@ impl Store {
         number: Option<u32>,
         with_deleted: bool,
     ) -> Result<Registered> {
+        self.check_subject(subject, with_deleted)?;
         let found = self
-            .versions(subject, with_deleted)?
-            .into_iter()
-            .rfind(|each| number.is_none_or(|number| each.version == number));
-        found.ok_or_else(|| {
+            .numbers(subject, with_deleted)
+            .rfind(|&(version, _)| number.is_none_or(|number| version == number));
+        let (version, id) = found.ok_or_else(|| {
             refusal(40402, format!("subject {subject} has no version {}", number.unwrap_or(0)))
-        })
+        })?;
+        self.registered(subject, version, id)
     }
 
-    pub(super) fn live(&self) -> impl Iterator<Item = Registered> {
-        self.subjects.keys().flat_map(|subject| self.versions(subject, false).unwrap_or_default())
+    /// The subject, the number and the schema's id of every version that is not hidden.
+    pub(super) fn live(&self) -> impl Iterator<Item = (&str, u32, u32)> {
+        self.subjects.keys().flat_map(move |subject| {
+            self.numbers(subject, false).map(move |(version, id)| (subject.as_str(), version, id))
+        })
     }
 
     pub(super) fn level(&self, subject: Option<&str>) -> Level {
