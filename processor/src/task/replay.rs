@@ -60,7 +60,7 @@ impl Task {
             let partition = source.partition_id(index as usize);
             let original = log::fetch_one(&self.client, partition, offset, &Interrupt::default());
             for_each_record(&original.map(|fetched| fetched.batches).unwrap_or_default(), |record| {
-                if record.offset == offset {
+                if record.offset == offset && is_copy(letter, record) {
                     batch.push(
                         record.timestamp_ms,
                         record.key,
@@ -84,4 +84,11 @@ impl Task {
         }
         Ok(is_read)
     }
+}
+
+/// A topic that was created again has other records at the same offsets. A dead letter with no key and no value may
+/// have left out a record that was too large.
+fn is_copy(letter: &Record, record: &Record) -> bool {
+    (letter.key.is_none() && letter.value.is_none())
+        || (letter.key == record.key && letter.value == record.value)
 }

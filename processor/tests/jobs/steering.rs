@@ -119,3 +119,23 @@ fn each_dead_letter_is_replayed_once_through_the_corrected_query() {
         ["1", "2", "2", "2"]
     );
 }
+
+#[test]
+fn a_replay_does_not_take_a_record_of_a_topic_that_was_created_again_for_its_dead_letter() {
+    let node = Node::with_events(1);
+    let job = |divisor: &str| {
+        format!("{} INSERT INTO results SELECT 10 / {divisor} FROM events", tables("x INT", "", "n INT"))
+    };
+    node.write("events", 0, &[r#"{"x":0}"#].map(String::from));
+    node.deploy(&job("x"));
+    assert_eq!(node.wait_until_read(1).counts.dead_letters, 1);
+    node.processor().pause("job").unwrap();
+    node.delete_topic("events");
+    node.create("events", 1, &[]);
+    node.write("events", 0, &[r#"{"x":2}"#].map(String::from));
+
+    node.deploy(&job("GREATEST(x, 1)"));
+    node.wait_until_read(2);
+    assert_eq!(node.processor().replay("job").unwrap(), Replay { replayed: 1, passed_over: 0 });
+    assert_eq!(node.values("results"), [r#"{"n":5}"#, r#"{"n":10}"#]);
+}
