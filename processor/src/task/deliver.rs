@@ -1,11 +1,12 @@
 //! Takes what a task has committed to its outboxes on to Postgres and files.
 
-use logmill_protocol::ids::Offset;
+use logmill_protocol::ids::{Offset, TopicId};
 
 use super::Task;
 use crate::fault::Fault;
 use crate::operator::Rejection;
 use crate::outside::{Carrier, Ledger, Outbox, Stall};
+use crate::state::Notes;
 use crate::{divert, log};
 
 /// Dropping what has arrived costs a checkpoint, so it is done only this often.
@@ -27,7 +28,7 @@ impl Delivery {
 
     fn run(&mut self, task: &mut Task, is_last: bool) -> Result<(), Stall> {
         let Outbox { client, partition } = &self.outbox;
-        let key = [b"outbox", &partition.topic.0.as_bytes()[..]].concat();
+        let key = note_key(&task.engine.notes, partition.topic);
         let arrived = self.carrier.carry(&self.outbox, &mut Page { task, key }, is_last)?;
         if is_last && arrived < log::bounds(client, *partition)?.last_stable {
             return Err(Fault::Transient("a node that is behind answered for an outbox".into()).into());
@@ -41,6 +42,15 @@ impl Delivery {
         }
         Ok(())
     }
+}
+
+/// An outbox that has come from a backup has a new id, and keeps the offsets and the note of its original.
+fn note_key(notes: &Notes, outbox: TopicId) -> Vec<u8> {
+    let own = [b"outbox", &outbox.0.as_bytes()[..]].concat();
+    if notes.get(&own).is_some() {
+        return own;
+    }
+    notes.key_that_starts_with(&[b"outbox", outbox.lineage()].concat()).unwrap_or(own)
 }
 
 /// One of the job's notes.
