@@ -242,6 +242,10 @@ impl Peers {
                         self.hang_up(id, &cause);
                     }
                 }
+                // Only its first frame is held to a stranger's size.
+                if self.links.get(&id).is_some_and(|link| link.peer.is_none()) {
+                    self.hang_up(id, "it has not said who it is");
+                }
             }
         }
     }

@@ -93,14 +93,23 @@ impl Network for Closings {
 }
 
 /// Member 2 of cluster 9, after it has heard this on link 1.
-fn greeted_by(theirs: Hello) -> (Peers, Receiver<LinkId>) {
+fn told(message: Message) -> (Peers, Receiver<LinkId>) {
     let (closings, closed) = channel();
     let mut peers = Peers::new(MemberId(2), Some(Box::new(Closings(closings))), Vec::new(), 1000);
     peers.introduce(hello(2, 9));
     peers.take(LinkId(1), News::Accepted);
-    let frame = bytes_of(vec![Message::Hello(Box::new(theirs))]).slice(frame::LENGTH_BYTES..);
+    let frame = bytes_of(vec![message]).slice(frame::LENGTH_BYTES..);
     peers.take(LinkId(1), News::Frame(frame));
     (peers, closed)
+}
+
+fn greeted_by(theirs: Hello) -> (Peers, Receiver<LinkId>) {
+    told(Message::Hello(Box::new(theirs)))
+}
+
+#[test]
+fn a_connection_must_begin_with_a_hello() {
+    assert_eq!(told(Message::Beat(Beat::default())).1.try_recv(), Ok(LinkId(1)));
 }
 
 #[test]
