@@ -14,6 +14,10 @@ pub(crate) const MAX_EXPRESSION_DEPTH: usize = 200;
 pub(crate) const MAX_EXPRESSION_NODES: usize = 200_000;
 /// Views, subqueries, windows and `UNNEST`s between a source and a sink.
 pub(crate) const MAX_QUERY_DEPTH: usize = 200;
+/// Each is bound twice, and so is all that is in it.
+pub(crate) const MAX_LIMITED_SUBQUERY_DEPTH: usize = 8;
+/// The types in a row or a map that an expression makes. One made of two others could double with each view.
+pub(crate) const MAX_TYPE_PARTS: usize = 100_000;
 pub(crate) const MAX_COLUMNS: usize = 2_000;
 pub(crate) const MAX_GROUPING_SETS: usize = 256;
 /// Each has an instance of its module.
@@ -26,6 +30,8 @@ pub(crate) const MAX_PATTERN_OFFSET: u64 = 10_000;
 pub(crate) const MAX_STRING_BYTES: usize = 16 << 20;
 /// All the strings that a function makes for one batch. Arrow's offsets end at 2 GiB.
 pub(crate) const MAX_BATCH_STRING_BYTES: usize = 256 << 20;
+/// The elements of the arrays that a function takes, or makes, for one batch. Their bytes are limited as strings are.
+pub(crate) const MAX_BATCH_ELEMENTS: usize = 1 << 24;
 /// Arrays and objects inside one another, in a string that a JSON function reads.
 pub(crate) const MAX_JSON_NESTING: usize = 128;
 /// A window's size, slide, gap and offset, and the intervals of `EMIT`.

@@ -122,6 +122,16 @@ impl Type {
             }
     }
 
+    /// How many types are in it, with itself.
+    pub fn parts(&self) -> usize {
+        1 + match self {
+            Self::Array(element) => element.parts(),
+            Self::Map(key, value) => key.parts() + value.parts(),
+            Self::Row(fields) => fields.iter().map(|(_, field)| field.parts()).sum(),
+            _ => 0,
+        }
+    }
+
     /// This type with every `TIMESTAMP_LTZ` in it set to a zone.
     pub fn in_zone(&self, zone: Tz) -> Self {
         match self {

@@ -67,6 +67,8 @@ struct Binder {
     emit: Option<emit::Clause>,
     /// The query of the `INSERT` that is being bound. The rows of any other have no order.
     outermost: *const Query,
+    /// How many subqueries with a limit are around the one that is being bound.
+    limited_depth: usize,
 }
 
 #[derive(Clone)]
@@ -121,6 +123,7 @@ impl Binder {
             notices,
             emit: None,
             outermost: std::ptr::null(),
+            limited_depth: 0,
         })
     }
 

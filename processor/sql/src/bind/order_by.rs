@@ -76,6 +76,10 @@ impl Binder {
         let hidden_count = hidden.len();
         let rows = match select {
             Some(select) if hidden_count > 0 => {
+                if self.emit.as_ref().is_some_and(|clause| clause.is_of(select)) {
+                    let notice = "warning: EMIT has no effect here; give each item of the ORDER BY an alias";
+                    self.notices.push(notice.to_owned());
+                }
                 let mut wider = select.clone();
                 wider.projection.extend(hidden.into_iter().map(SelectItem::UnnamedExpr));
                 self.select(&wider)?

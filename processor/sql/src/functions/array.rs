@@ -13,6 +13,7 @@ use datafusion_expr::Operator;
 
 use super::cast::Converter;
 use super::{Function, arrow_error, cast, logic, string};
+use crate::limits::{MAX_BATCH_ELEMENTS, MAX_BATCH_STRING_BYTES};
 use crate::scalar::Param::{self, Any, Boolean, Integer, Text};
 use crate::scalar::{Arguments, Bound, Call, Outcome, Scalar};
 use crate::types::{self, Type};
@@ -84,6 +85,7 @@ impl<'a> Pool<'a> {
     /// Of the first arguments, one for each of `is_array`.
     pub fn new(arguments: &'a Arguments, is_array: &[bool]) -> Result<Self, String> {
         let (mut arrays, mut parts, mut start) = (Vec::new(), Vec::new(), 0);
+        let mut bytes = 0;
         for (argument, is_array) in arguments.values.iter().zip(is_array) {
             let lists = is_array.then(|| argument.array.as_list::<i32>());
             // A slice of a batch still holds the elements of the whole.
@@ -93,6 +95,8 @@ impl<'a> Pool<'a> {
             });
             parts.push((start, lists));
             start += array.len();
+            bytes += array.to_data().get_slice_memory_size().map_err(arrow_error)?;
+            check_size(start, bytes)?;
             arrays.push(array);
         }
         let values = concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(arrow_error)?;
@@ -153,6 +157,16 @@ impl<'a> Pool<'a> {
             None => argument.array.as_primitive::<arrow::datatypes::Int64Type>().value(index),
         })
     }
+}
+
+/// Joining an array to itself in each of a chain of views would otherwise take all memory.
+fn check_size(elements: usize, bytes: usize) -> Result<(), String> {
+    if elements > MAX_BATCH_ELEMENTS || bytes > MAX_BATCH_STRING_BYTES {
+        return Err(format!(
+            "an array would be over {MAX_BATCH_ELEMENTS} elements or {MAX_BATCH_STRING_BYTES} bytes"
+        ));
+    }
+    Ok(())
 }
 
 pub(crate) fn element_type(array: &Type) -> Type {
@@ -225,6 +239,7 @@ pub(super) fn lists(
         nulls.append(elements.is_some());
         lengths.push(elements.as_ref().map_or(0, Vec::len));
         chosen.extend(elements.into_iter().flatten());
+        check_size(chosen.len(), 0)?;
     }
     let values = pool.gather(chosen.into_iter().map(Some))?;
     let field = types::item_field(values.data_type().clone());

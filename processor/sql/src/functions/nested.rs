@@ -9,6 +9,7 @@ use arrow::datatypes::Fields;
 use super::array::{self, Pool, element_type};
 use super::{Function, arrow_error, cast};
 use crate::error::suggestion;
+use crate::limits::MAX_TYPE_PARTS;
 use crate::scalar::Param::{self, Any, Map};
 use crate::scalar::{Argument, Arguments, Bound, Call, Scalar};
 use crate::types::{self, Type};
@@ -51,7 +52,15 @@ pub(crate) fn cardinality(call: Call) -> Bound {
     })
 }
 
+fn check_parts<'a>(values: impl IntoIterator<Item = &'a Scalar>) -> Result<(), String> {
+    let within =
+        |sum: usize, value: &Scalar| Some(sum + value.ty.parts()).filter(|sum| *sum <= MAX_TYPE_PARTS);
+    let parts = values.into_iter().try_fold(0, within);
+    parts.map(drop).ok_or_else(|| format!("this value's type would have more than {MAX_TYPE_PARTS} parts"))
+}
+
 pub(crate) fn row(values: Vec<Scalar>) -> Bound {
+    check_parts(&values)?;
     let named = values.iter().enumerate().map(|(index, value)| (format!("EXPR${index}"), value.ty.clone()));
     let types: Arc<[(String, Type)]> = named.collect();
     let fields: Fields = types.iter().map(|(name, ty)| ty.field(name)).collect();
@@ -178,6 +187,7 @@ pub(crate) fn map_part(call: Call) -> Bound {
 
 /// Pairs an array of keys with one of values. If a key is there twice, the last one counts.
 pub(super) fn map_of(keys: Scalar, values: Scalar) -> Bound {
+    check_parts([&keys, &values])?;
     let (key, value) = (element_type(&keys.ty), element_type(&values.ty));
     if key == Type::Null {
         return Err("a map's key cannot be NULL".to_owned());

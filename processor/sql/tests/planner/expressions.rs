@@ -135,3 +135,12 @@ fn the_clock_and_random_numbers_are_read_as_rows_arrive() {
     assert_ne!(first.column(1).slice(0, 1).to_data(), first.column(1).slice(1, 1).to_data());
     assert!((0..1_000_000).any(|_| run(&plan, &input).unwrap().column(0) != first.column(0)));
 }
+
+#[test]
+fn an_array_that_would_be_too_large_fails_its_row() {
+    let copies = format!("ARRAY_CONCAT(big{})", ", big".repeat(300));
+    let large = "SELECT ARRAY[REPEAT(n, 500000)] AS big FROM t";
+    let plan = plan(&format!("INSERT INTO results SELECT '', {copies}[1] FROM ({large})")).unwrap();
+    let error = run(&plan, &input().slice(0, 1)).unwrap_err();
+    assert!(error.to_string().contains("an array would be over"), "{error}");
+}

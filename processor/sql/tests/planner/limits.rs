@@ -10,7 +10,15 @@ fn selecting(value: &str) -> String {
 fn what_is_beyond_a_limit_is_refused() {
     let views: String =
         (0..300).map(|n| format!("CREATE VIEW v{} AS SELECT n + 1 AS n FROM v{n};", n + 1)).collect();
+    let doubling = |value: &str| {
+        let views = (0..40).map(|n| format!("CREATE VIEW v{} AS SELECT {value} AS n FROM v{n};", n + 1));
+        format!("CREATE VIEW v0 AS SELECT n FROM events; {}", String::from_iter(views))
+    };
+    let limited = ("LATERAL (SELECT e.n FROM events e, ".repeat(30), " ORDER BY n LIMIT 1) x".repeat(30));
     for (statements, message) in [
+        (doubling("ROW(n, n)"), "100000 parts"),
+        (doubling("MAP[n, n]"), "100000 parts"),
+        (format!("{}, {} events {}", selecting("1"), limited.0, limited.1), "more than 8 deep"),
         (" ".repeat(1 << 20), "the limit is 1048576"),
         (selecting(&format!("{}n{}", "(".repeat(101), ")".repeat(101))), "more than 100 deep"),
         (selecting(&format!("n{}", "+n".repeat(45_000))), "200 operations deep"),

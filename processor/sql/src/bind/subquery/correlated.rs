@@ -16,6 +16,7 @@ use crate::bind::scope::{Name, Scope, resolve};
 use crate::bind::{Binder, calc, group, select};
 use crate::error::{At, Result, SqlError, refuse};
 use crate::functions::{cast, logic};
+use crate::limits::MAX_LIMITED_SUBQUERY_DEPTH;
 use crate::plan::JoinKind;
 use crate::scalar::Scalar;
 use crate::syntax::tree::{Invocation, field_name, outermost};
@@ -112,6 +113,14 @@ impl Binder {
         needs_values: bool,
     ) -> Result<Subquery<'a>> {
         let at = query_position(query);
+        let limited = usize::from(query.limit_clause.is_some() || query.fetch.is_some());
+        if self.limited_depth + limited > MAX_LIMITED_SUBQUERY_DEPTH {
+            return refuse(
+                at,
+                format!("subqueries with a limit are nested more than {MAX_LIMITED_SUBQUERY_DEPTH} deep"),
+            );
+        }
+        self.limited_depth += limited;
         let bound = match query.body.as_select().filter(|_| query.with.is_none()) {
             Some(select) => self.tied_select(outer, (query, select), needs_values, at),
             None => self.query(query).map(|rows| Subquery {
@@ -122,6 +131,7 @@ impl Binder {
                 at,
             }),
         };
+        self.limited_depth -= limited;
         bound.map_err(|error| explain(error, &outer.names))
     }
 
