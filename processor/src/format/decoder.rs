@@ -155,6 +155,7 @@ impl Decoder {
     }
 
     /// Whether the batch should be finished before more is pushed.
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.input_bytes >= FULL_BATCH_BYTES
     }

@@ -55,7 +55,11 @@ impl Records {
     /// Whether another record might not fit.
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.offsets().len() + 2 > BATCH_ROWS || self.bytes + self.envelopes.bytes() >= BATCH_BYTES
+        // Avro and Protobuf can take far more when they are decoded than on the wire.
+        let has_grown = self.value.is_full() || self.key.as_ref().is_some_and(Decoder::is_full);
+        has_grown
+            || self.offsets().len() + 2 > BATCH_ROWS
+            || self.bytes + self.envelopes.bytes() >= BATCH_BYTES
     }
 
     #[inline]
