@@ -14,7 +14,7 @@ const INLINE_BYTES_MAX: usize = 22;
 /// An index is this many tables, so that growing one takes little time and memory.
 pub(super) const SHARDS: usize = 16;
 
-/// Bytes that need no allocation while they are few.
+/// Bytes that need no allocation while they are few. Zeros follow those.
 pub(super) enum Blob {
     Inline(u8, [u8; INLINE_BYTES_MAX]),
     Heap(Box<[u8]>),
@@ -35,6 +35,12 @@ impl Blob {
             Self::Heap(held) if held.len() == bytes.len() => held.copy_from_slice(bytes),
             _ => *self = Self::new(bytes),
         }
+    }
+
+    /// A blob of these bytes, unless it would allocate.
+    #[inline]
+    pub(super) fn if_inline(bytes: &[u8]) -> Option<Self> {
+        (bytes.len() <= INLINE_BYTES_MAX).then(|| Self::new(bytes))
     }
 
     /// What a blob of these bytes allocates, as allocators round it.
@@ -62,9 +68,18 @@ impl Borrow<[u8]> for Blob {
     }
 }
 
+/// The order of the bytes. Short ones are compared as numbers, which spares a search a call for each step.
 impl Ord for Blob {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        (**self).cmp(&**other)
+        let numbers = |length: u8, bytes: &[u8; INLINE_BYTES_MAX]| {
+            let ends = bytes.first_chunk().zip(bytes.last_chunk());
+            ends.map(|(front, back)| (u128::from_be_bytes(*front), u64::from_be_bytes(*back), length))
+        };
+        match (self, other) {
+            (Self::Inline(m, a), Self::Inline(n, b)) => numbers(*m, a).cmp(&numbers(*n, b)),
+            _ => (**self).cmp(&**other),
+        }
     }
 }
 
@@ -97,6 +112,20 @@ pub(super) struct Cell {
 }
 
 impl Cell {
+    /// What a new entry holds until it is written. It has expired, whatever the time.
+    pub(super) const VACANT: Self = Self {
+        value: Blob::Inline(0, [0; INLINE_BYTES_MAX]),
+        written_ms: i64::MIN,
+        spilled_bytes: 0,
+        is_unspilled: false,
+        is_unsaved: false,
+        is_logged: false,
+    };
+
+    pub(super) fn is_vacant(&self) -> bool {
+        self.written_ms == Self::VACANT.written_ms
+    }
+
     /// The form that the changelog and the disk hold: `written_ms` as a varint, then the value.
     pub(super) fn stored<'a>(&self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         scratch.clear();
@@ -149,12 +178,19 @@ impl<T> Index<T> {
         self.shards[shard].find_mut(hash, |(held, _)| **held == *key).map(|(_, value)| value)
     }
 
-    /// The key must be absent.
-    pub(super) fn insert(&mut self, key: &[u8], value: T) {
+    #[inline]
+    pub(super) fn get_or_insert(&mut self, key: &[u8], new: impl FnOnce() -> T) -> &mut T {
         let (shard, hash) = self.locate(key);
-        self.key_bytes += Blob::heap_bytes(key);
-        self.shards[shard]
-            .insert_unique(hash, (Blob::new(key), value), |(held, _)| self.hasher.hash_one(&**held));
+        let entry = self.shards[shard].entry(
+            hash,
+            |(held, _)| **held == *key,
+            |(held, _)| self.hasher.hash_one(&**held),
+        );
+        let fill = || {
+            self.key_bytes += Blob::heap_bytes(key);
+            (Blob::new(key), new())
+        };
+        &mut entry.or_insert_with(fill).into_mut().1
     }
 
     pub(super) fn remove(&mut self, key: &[u8]) -> Option<T> {
@@ -170,5 +206,19 @@ impl<T> Index<T> {
 
     pub(super) fn memory_bytes(&self) -> usize {
         self.key_bytes + self.shards.iter().map(HashTable::allocation_size).sum::<usize>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blobs_have_the_order_of_their_bytes() {
+        let ending_in = |length, last| [vec![0; length], vec![last]].concat();
+        let all = Vec::from_iter((0..25).flat_map(|length| [0, 1, 255].map(|last| ending_in(length, last))));
+        for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            assert_eq!(Blob::new(a).cmp(&Blob::new(b)), a.cmp(b), "{a:?} and {b:?}");
+        }
     }
 }

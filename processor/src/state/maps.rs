@@ -55,6 +55,12 @@ impl Maps {
         self.0.put(key, subkey, value)
     }
 
+    /// Leaves an entry that is there as it is, and then gives false.
+    #[inline]
+    pub(crate) fn put_new(&mut self, key: &[u8], subkey: &[u8], value: &[u8]) -> Result<bool, Fault> {
+        self.0.put_unless_after(self.0.horizon_ms(), key, subkey, value)
+    }
+
     pub(crate) fn remove(&mut self, key: &[u8], subkey: &[u8]) -> Result<(), Fault> {
         self.0.remove(key, subkey)
     }
@@ -172,12 +178,13 @@ impl Resident for Nested {
         self.maps.get_mut(key)?.get_mut(subkey)
     }
 
-    fn insert(&mut self, key: &[u8], subkey: &[u8], cell: Cell) {
-        self.entry_bytes += Ordered::ENTRY_BYTES + Blob::heap_bytes(subkey);
-        match self.maps.get_mut(key) {
-            Some(map) => map.insert(subkey, cell),
-            None => self.maps.insert(key, Ordered::of(subkey, cell)),
+    #[inline]
+    fn entry(&mut self, key: &[u8], subkey: &[u8]) -> &mut Cell {
+        let cell = self.maps.get_or_insert(key, Ordered::new).entry(subkey);
+        if cell.is_vacant() {
+            self.entry_bytes += Ordered::ENTRY_BYTES + Blob::heap_bytes(subkey);
         }
+        cell
     }
 
     fn remove(&mut self, key: &[u8], subkey: &[u8]) -> Option<Cell> {

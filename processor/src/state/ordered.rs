@@ -21,8 +21,8 @@ impl Ordered {
     /// What an entry takes, with the spare room that goes with it on average.
     pub(super) const ENTRY_BYTES: usize = size_of::<(Blob, Cell)>() * 3 / 2;
 
-    pub(super) fn of(subkey: &[u8], cell: Cell) -> Self {
-        Self::Few(vec![(Blob::new(subkey), cell)])
+    pub(super) fn new() -> Self {
+        Self::Few(Vec::new())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -36,21 +36,32 @@ impl Ordered {
     pub(super) fn get_mut(&mut self, subkey: &[u8]) -> Option<&mut Cell> {
         match self {
             Self::Few(few) => search(few, subkey).ok().map(|at| &mut few[at].1),
-            Self::Many(many) => many.get_mut(subkey),
+            Self::Many(many) => match Blob::if_inline(subkey) {
+                Some(short) => many.get_mut(&short),
+                None => many.get_mut(subkey),
+            },
         }
     }
 
-    /// The subkey must be absent.
-    pub(super) fn insert(&mut self, subkey: &[u8], cell: Cell) {
+    /// A new one is [`Cell::VACANT`].
+    pub(super) fn entry(&mut self, subkey: &[u8]) -> &mut Cell {
+        if let Self::Few(few) = self
+            && few.len() == FEW_MAX
+        {
+            *self = Self::Many(few.drain(..).collect());
+        }
         match self {
-            Self::Few(few) if few.len() < FEW_MAX => {
-                if few.len() == few.capacity() {
-                    few.reserve_exact(few.len());
-                }
-                few.insert(search(few, subkey).unwrap_or_else(|at| at), (Blob::new(subkey), cell));
+            Self::Few(few) => {
+                let at = search(few, subkey).unwrap_or_else(|at| {
+                    if few.len() == few.capacity() {
+                        few.reserve_exact(few.len().max(1));
+                    }
+                    few.insert(at, (Blob::new(subkey), Cell::VACANT));
+                    at
+                });
+                &mut few[at].1
             }
-            Self::Few(few) => *self = Self::Many(few.drain(..).chain([(Blob::new(subkey), cell)]).collect()),
-            Self::Many(many) => drop(many.insert(Blob::new(subkey), cell)),
+            Self::Many(many) => many.entry(Blob::new(subkey)).or_insert(Cell::VACANT),
         }
     }
 

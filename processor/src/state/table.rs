@@ -21,8 +21,8 @@ const SWEEP_STEP_ENTRIES_MAX: usize = 100_000;
 /// The entries that are in memory.
 pub(super) trait Resident: Default {
     fn get_mut(&mut self, key: &[u8], subkey: &[u8]) -> Option<&mut Cell>;
-    /// The entry must be absent.
-    fn insert(&mut self, key: &[u8], subkey: &[u8], cell: Cell);
+    /// One that was absent is [`Cell::VACANT`], and the caller fills it.
+    fn entry(&mut self, key: &[u8], subkey: &[u8]) -> &mut Cell;
     fn remove(&mut self, key: &[u8], subkey: &[u8]) -> Option<Cell>;
     /// The keys, subkeys and cells in one of [`SHARDS`] parts.
     fn shard(&self, shard: usize) -> impl Iterator<Item = (&[u8], &[u8], &Cell)>;
@@ -141,31 +141,31 @@ impl<R: Resident> Table<R> {
 
     #[inline]
     pub(super) fn put(&mut self, key: &[u8], subkey: &[u8], value: &[u8]) -> Result<(), Fault> {
+        self.put_unless_after(i64::MAX, key, subkey, value).map(drop)
+    }
+
+    /// Leaves an entry alone that was written after `time_ms`, and then gives false.
+    #[inline]
+    pub(super) fn put_unless_after(
+        &mut self,
+        time_ms: i64,
+        key: &[u8],
+        subkey: &[u8],
+        value: &[u8],
+    ) -> Result<bool, Fault> {
         self.load(key, subkey)?;
-        let written_ms = self.stamp_ms();
-        self.value_bytes += Blob::heap_bytes(value);
-        if let Some(cell) = self.resident.get_mut(key, subkey) {
-            self.value_bytes -= Blob::heap_bytes(&cell.value);
-            cell.value.set(value);
-            (cell.written_ms, cell.is_unspilled) = (written_ms, true);
-            if std::mem::replace(&mut cell.is_unsaved, true) {
-                return Ok(());
-            }
-        } else {
-            let value = Blob::new(value);
-            let cell = Cell {
-                value,
-                written_ms,
-                spilled_bytes: 0,
-                is_unspilled: true,
-                is_unsaved: true,
-                is_logged: false,
-            };
-            self.resident.insert(key, subkey, cell);
-            self.entries += 1;
+        let (written_ms, cell) = (self.stamp_ms(), self.resident.entry(key, subkey));
+        if cell.written_ms > time_ms {
+            return Ok(false);
         }
-        note(&mut self.written, key, subkey);
-        Ok(())
+        self.entries += usize::from(cell.is_vacant());
+        self.value_bytes = self.value_bytes + Blob::heap_bytes(value) - Blob::heap_bytes(&cell.value);
+        cell.value.set(value);
+        (cell.written_ms, cell.is_unspilled) = (written_ms, true);
+        if !std::mem::replace(&mut cell.is_unsaved, true) {
+            note(&mut self.written, key, subkey);
+        }
+        Ok(true)
     }
 
     pub(super) fn remove(&mut self, key: &[u8], subkey: &[u8]) -> Result<(), Fault> {
@@ -218,7 +218,7 @@ impl<R: Resident> Table<R> {
             is_unsaved,
             is_logged: true,
         };
-        self.resident.insert(key, subkey, cell);
+        *self.resident.entry(key, subkey) = cell;
         Ok(())
     }
 

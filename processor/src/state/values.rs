@@ -51,8 +51,9 @@ impl Resident for Index<Cell> {
         Index::get_mut(self, key)
     }
 
-    fn insert(&mut self, key: &[u8], _: &[u8], cell: Cell) {
-        Index::insert(self, key, cell);
+    #[inline]
+    fn entry(&mut self, key: &[u8], _: &[u8]) -> &mut Cell {
+        self.get_or_insert(key, || Cell::VACANT)
     }
 
     fn remove(&mut self, key: &[u8], _: &[u8]) -> Option<Cell> {

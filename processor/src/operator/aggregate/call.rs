@@ -67,15 +67,14 @@ impl Call {
         value: &[u8],
         mut times: i64,
     ) -> Result<(), Fault> {
-        if self.is_distinct {
-            if self.skips_repeats() && kept.times(Part::Distinct, value)? > 0 {
-                return Ok(());
-            }
+        if self.skips_repeats() {
+            times = kept.count_new(Part::Distinct, value)?.into();
+        } else if self.is_distinct {
             let before = kept.count(Part::Distinct, value, times)?;
             times = i64::from(before + times > 0) - i64::from(before > 0);
-            if times == 0 {
-                return Ok(());
-            }
+        }
+        if times == 0 {
+            return Ok(());
         }
         match self.kind {
             Kind::Count => {}

@@ -132,6 +132,15 @@ impl Collections<'_> {
         self.count_named(times, &[])
     }
 
+    /// Counts a value once, unless it is there. Says whether it was new.
+    pub(super) fn count_new(&mut self, part: Part, value: &[u8]) -> Result<bool, Fault> {
+        self.name(part, value);
+        let Sets { entries, subkey, entry, .. } = &mut *self.sets;
+        entry.clear();
+        put_signed(entry, 1);
+        entries.put_new(self.key, subkey, entry)
+    }
+
     /// As [`Self::count`], in [`Part::Sorted`].
     pub(super) fn count_sorted(&mut self, scale: Scale, value: &[u8], times: i64) -> Result<i64, Fault> {
         self.name(Part::Sorted, &[]);
