@@ -32,8 +32,38 @@ pub(crate) fn fetch(
     fetch_up_to(client, positions, partition_bytes(positions.len()), wait_ms, interrupt)
 }
 
-/// As [`fetch`], with a limit for each partition.
+/// As [`fetch`], with a limit for each partition. One below the least that a worker asks makes it a mere glance.
 pub(crate) fn fetch_up_to(
+    client: &Client,
+    positions: &[(PartitionId, Offset)],
+    bytes_max: usize,
+    wait_ms: u64,
+    interrupt: &Interrupt,
+) -> Result<Vec<Result<Fetched, ErrorCode>>, Fault> {
+    let mut outcomes = fetch_together(client, positions, bytes_max, wait_ms, interrupt)?;
+    if bytes_max < *PARTITION_BYTES.start() {
+        return Ok(outcomes);
+    }
+    // Only the first partition of a fetch gives a batch that is over the limit, so the others are asked one by one.
+    let size = |outcome: &Result<Fetched, _>| {
+        outcome.iter().flat_map(|each| &each.batches).map(Bytes::len).sum::<usize>()
+    };
+    let mut bytes: usize = outcomes.iter().map(size).sum();
+    for (outcome, &position @ (_, from)) in outcomes.iter_mut().zip(positions) {
+        let is_passed_over =
+            outcome.as_ref().is_ok_and(|each| each.next == from && from < each.bounds.last_stable);
+        if is_passed_over
+            && bytes < FETCH_BYTES
+            && let Some(alone) = fetch_together(client, &[position], bytes_max, 0, interrupt)?.pop()
+        {
+            bytes += size(&alone);
+            *outcome = alone;
+        }
+    }
+    Ok(outcomes)
+}
+
+fn fetch_together(
     client: &Client,
     positions: &[(PartitionId, Offset)],
     bytes_max: usize,

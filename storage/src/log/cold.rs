@@ -79,13 +79,7 @@ impl ColdRead {
         let IndexView { files, partition, segment, .. } = &self.index;
         let file = files.disk.open(&files.segment(*partition, segment), Access::ReadDirect)?;
         let (mut offset, mut position) = *reached;
-        // Ending on an index entry avoids reading half of a large batch for nothing.
-        let slack = if offset == self.limits.from { 0 } else { INTERVAL_BYTES };
-        let reach = position + slack + self.bytes_max() as u64;
-        let boundary = self.index.last(|entry| entry.position <= reach).map(|entry| entry.position);
-        let mut end =
-            boundary.filter(|&end| end > position + slack && reach < self.end_position).unwrap_or(reach);
-
+        let mut end = self.first_end(offset, position);
         while position < self.end_position {
             let bytes = self.read(&*file, position, end.max(position + HEADER_BYTES as u64))?;
             let (mut skipped, mut taken) = (0, 0);
@@ -93,19 +87,20 @@ impl ColdRead {
                 let rest = &bytes[skipped + taken..];
                 let here = position + (skipped + taken) as u64;
                 let batch = match Batch::first(rest) {
-                    Err(BatchError::Truncated) if taken == 0 => {
-                        break Batch::stated_size(rest).unwrap_or(HEADER_BYTES);
-                    }
+                    Err(BatchError::Truncated) if taken == 0 => match Batch::stated_size(rest) {
+                        Ok(size) if offset >= self.limits.from && !self.has_room(0, size) => {
+                            return Ok(Bytes::new());
+                        }
+                        size => break size.unwrap_or(HEADER_BYTES),
+                    },
                     Err(_) if taken > 0 => return Ok(bytes.slice(skipped..skipped + taken)),
                     outcome => outcome.map_err(|error| self.damaged(here, error))?,
                 };
-                let over =
-                    taken + batch.size() > self.limits.bytes_max && (taken > 0 || !self.limits.at_least_one);
-
+                let has_room = self.has_room(taken, batch.size());
                 match self.check(&batch, offset, Some(here)) {
                     Err(what) if taken == 0 => return Err(self.damaged(here, what)),
                     Ok(()) if batch.end_offset() <= self.limits.from => skipped += batch.size(),
-                    Ok(()) if !over && batch.base_offset() < self.limits.below => taken += batch.size(),
+                    Ok(()) if has_room && batch.base_offset() < self.limits.below => taken += batch.size(),
                     _ => return Ok(bytes.slice(skipped..skipped + taken)),
                 }
                 offset = batch.end_offset();
@@ -118,6 +113,22 @@ impl ColdRead {
             end = position + wanted.max(self.bytes_max()).max(INTERVAL_BYTES as usize) as u64;
         }
         Err(self.damaged(position, "a batch runs past the end of the segment"))
+    }
+
+    fn has_room(&self, taken_bytes: usize, batch_bytes: usize) -> bool {
+        taken_bytes + batch_bytes <= self.limits.bytes_max || (taken_bytes == 0 && self.limits.at_least_one)
+    }
+
+    /// Where a read from the batch at `position` ends, so that it does not take in half of a large batch for nothing.
+    fn first_end(&self, offset: Offset, position: u64) -> u64 {
+        let slack = if offset == self.limits.from { 0 } else { INTERVAL_BYTES };
+        let reach = position + slack + self.bytes_max() as u64;
+        match self.index.last(|entry| entry.position <= reach).map_or(0, |entry| entry.position) {
+            _ if reach >= self.end_position || !self.index.is_whole() => reach,
+            boundary if boundary > position + slack => boundary,
+            // A batch that starts later than this would have an entry.
+            boundary => reach.min(boundary.max(position) + INTERVAL_BYTES + HEADER_BYTES as u64),
+        }
     }
 
     /// Kafka's checksum leaves out the leader epoch and the base offset, which must follow the batch before.
