@@ -3,5 +3,6 @@
 pub mod engines;
 pub mod node;
 pub mod process;
+pub mod wire;
 
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

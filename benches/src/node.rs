@@ -1,8 +1,9 @@
 //! A Logmill node on loopback in a scratch folder, and the `logmill` commands that drive it.
 
 use std::io::{BufWriter, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -41,6 +42,7 @@ impl Client {
 pub struct Node {
     pub client: Client,
     pub folder: TempDir,
+    command: Command,
     process: Child,
     admin: String,
 }
@@ -60,9 +62,28 @@ impl Node {
         command.args(["start", "--listen", &brokers, "--http", &http, "--data-dir"]).arg(folder.path());
         command.args(settings.iter().map(|(name, value)| format!("--set={name}={value}")));
         let (client, admin) = (Client { binary: binary.into(), brokers }, format!("http://{http}"));
-        let node = Self { client, folder, process: command.stderr(Stdio::null()).spawn()?, admin };
+        let node = Self { client, folder, process: command.stderr(Stdio::null()).spawn()?, command, admin };
         poll(|| Ok(output_of(&mut node.job("list")).ok()))?;
         Ok(node)
+    }
+
+    /// Returns once the new process listens.
+    pub fn crash_and_restart(&mut self) -> Result<()> {
+        self.process.kill().and_then(|()| self.process.wait())?;
+        self.process = self.command.spawn()?;
+        while TcpStream::connect(&self.client.brokers).is_err() {
+            if let Some(status) = self.process.try_wait()? {
+                return Err(format!("the node did not start: {status}").into());
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    /// As an operator would.
+    pub fn stop(&mut self) -> Result<()> {
+        output_of(Command::new("kill").arg(self.process.id().to_string()))?;
+        if self.process.wait()?.success() { Ok(()) } else { Err("the node did not stop cleanly".into()) }
     }
 
     pub fn process_id(&self) -> u32 {

@@ -51,3 +51,14 @@ pub fn memory_mib(process: u32, field: &str) -> Result<u64> {
     let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
     Ok(kib.ok_or("the process has ended")?.trim().parse::<u64>()? / 1024)
 }
+
+/// Of the calling thread, to the nanosecond.
+pub fn thread_cpu_seconds() -> Result<f64> {
+    std::thread::yield_now();
+    let figures = std::fs::read_to_string("/proc/thread-self/schedstat")?;
+    Ok(figures.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
+}
+
+pub fn percentile(samples: &mut [f64], rank: usize) -> f64 {
+    *samples.select_nth_unstable_by(samples.len() * rank / 100, f64::total_cmp).1
+}

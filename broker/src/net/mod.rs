@@ -10,6 +10,7 @@ mod memory;
 mod places;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,6 +45,16 @@ pub(crate) fn address(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
+/// With as long a queue as the system allows. A client that finds it full waits a second, and the default is 128.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let listener = TcpListener::bind(address)?;
+    // SAFETY: the socket is open, and the call touches no memory.
+    if unsafe { libc::listen(listener.as_raw_fd(), i32::MAX) } != 0 {
+        return Err(std::io::Error::last_os_error());
+    }
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
 /// Fills in the ports that were asked to be any. Where the first address asks so, the others take the one that it got.
 pub(crate) fn bind(addresses: &mut [SocketAddr]) -> Result<Vec<TcpListener>, StartError> {
     let mut listeners: Vec<TcpListener> = Vec::new();
@@ -51,9 +62,7 @@ pub(crate) fn bind(addresses: &mut [SocketAddr]) -> Result<Vec<TcpListener>, Sta
         if let (0, Some(first)) = (address.port(), listeners.first()) {
             address.set_port(first.local_addr()?.port());
         }
-        let bound = TcpListener::bind(*address)
-            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
-        let listener = bound.map_err(|cause| StartError::Listen { address: *address, cause })?;
+        let listener = listen(*address).map_err(|cause| StartError::Listen { address: *address, cause })?;
         *address = listener.local_addr()?;
         listeners.push(listener);
     }

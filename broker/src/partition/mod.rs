@@ -65,7 +65,7 @@ pub(crate) struct Partition {
     /// The end of the log once all proposals are applied.
     proposed_end: Offset,
     /// Likewise for the producers that proposals touch, each with the offset of its last.
-    proposed_producers: StableMap<ProducerId, (ProducerState, Offset)>,
+    proposed_producers: StableMap<ProducerId, (Box<ProducerState>, Offset)>,
 }
 
 impl Partition {
@@ -89,7 +89,8 @@ impl Partition {
 
     /// A producer as it will be once all proposals are applied.
     pub fn producer(&self, id: ProducerId) -> Option<&ProducerState> {
-        self.proposed_producers.get(&id).map(|(state, _)| state).or_else(|| self.state.producers.get(&id))
+        let proposed = self.proposed_producers.get(&id).map(|(state, _)| state);
+        proposed.or_else(|| self.state.producers.get(&id)).map(Box::as_ref)
     }
 
     pub fn is_in_transaction(&self, producer: Producer) -> bool {
@@ -159,7 +160,7 @@ impl Partition {
         let base_offset = self.proposed_end;
         self.proposed_end = base_offset + (i64::from(batch.last_offset_delta()) + 1);
         if let Some(producer) = batch.producer() {
-            let mut state = self.producer(producer.id).cloned().unwrap_or_default();
+            let mut state = Box::new(self.producer(producer.id).cloned().unwrap_or_default());
             state.note(&batch, base_offset, time_ms);
             self.proposed_producers.insert(producer.id, (state, base_offset));
         }

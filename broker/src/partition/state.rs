@@ -31,7 +31,8 @@ pub(crate) struct Abort {
 pub(crate) struct State {
     pub start: Offset,
     pub end: Offset,
-    pub producers: StableMap<ProducerId, ProducerState>,
+    /// Boxed, since the smallest table has four places and most partitions have few producers.
+    pub producers: StableMap<ProducerId, Box<ProducerState>>,
     /// The first offsets of the open transactions.
     open: BTreeSet<Offset>,
     /// In the order of their markers.

@@ -62,7 +62,7 @@ impl Fetches {
     }
 
     /// Marks these polls as worth another look.
-    pub fn notify(&mut self, ids: &[FetchId]) {
+    pub fn notify(&mut self, ids: &BTreeSet<FetchId>) {
         for id in ids {
             if self.waiting.get_mut(id).is_some_and(|waiting| !std::mem::replace(&mut waiting.notified, true))
             {
@@ -81,7 +81,7 @@ impl Shard {
         self.fetches.last_id.0 += 1;
         let (id, deadline_ms) = (self.fetches.last_id, self.now.steady_ms.saturating_add(fetch.wait_ms));
         for (from, _) in &fetch.partitions {
-            self.slots.get_mut(&from.partition).expect("an error would have been enough").fetches.push(id);
+            self.slots.get_mut(&from.partition).expect("an error would have been enough").fetches.insert(id);
         }
         self.fetches.deadlines.insert((deadline_ms, id));
         self.fetches.waiting.insert(id, Waiting { fetch, reply, deadline_ms, notified: false });
@@ -112,7 +112,7 @@ impl Shard {
         self.fetches.deadlines.remove(&(deadline_ms, id));
         for (from, _) in &fetch.partitions {
             if let Some(slot) = self.slots.get_mut(&from.partition) {
-                slot.fetches.retain(|other| *other != id);
+                slot.fetches.remove(&id);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! One partition's replica with all who wait on it, and what follows when it commits, or gains or loses the lead.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use logmill_protocol::ErrorCode;
 use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
@@ -23,7 +23,7 @@ pub(super) struct Slot {
     waiting_in: Option<LeaderEpoch>,
     /// What the other nodes have been told, while it serves.
     pub announced: Option<(LeaderEpoch, Holders)>,
-    pub fetches: Vec<FetchId>,
+    pub fetches: BTreeSet<FetchId>,
     /// Whether it is in `Shard::stirred`.
     pub stirred: bool,
 }

@@ -14,7 +14,7 @@ use crate::background::{Background, JobNumber, SegmentWrite};
 use crate::buffer::{Buffer, Pool, SLAB_BYTES};
 use crate::disk::BLOCK_BYTES;
 
-const BYTES_MIN: usize = 1 << 10;
+const BYTES_MIN: usize = 512;
 const ALIGNED_BYTES_MIN: usize = 32 << 10;
 /// A full chunk of this size is written at once. Smaller ones wait for a checkpoint or an eviction.
 pub(super) const WRITE_BEHIND_BYTES_MIN: usize = 256 << 10;

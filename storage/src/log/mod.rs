@@ -64,7 +64,8 @@ impl Log {
     }
 
     pub(crate) fn empty(partition: PartitionId, end_offset: Offset) -> Self {
-        Self { partition, end_offset, segments: Vec::new(), chunks: VecDeque::new() }
+        // Many partitions never have more than one of each.
+        Self { partition, end_offset, segments: Vec::with_capacity(1), chunks: VecDeque::with_capacity(1) }
     }
 
     pub(crate) fn meta(&self) -> LogMeta {
