@@ -212,7 +212,7 @@ impl Api {
 fn no_answer(base: &str, error: ureq::Error) -> anyhow::Error {
     let cause = match error {
         ureq::Error::Timeout(ureq::Timeout::Global) => {
-            return anyhow!("{base} did not answer in time; `logmill job list` shows what it did");
+            return anyhow!("{base} did not answer in time, and may still do what it was asked");
         }
         ureq::Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused => cause.kind().to_string(),
         ureq::Error::Timeout(_) | ureq::Error::HostNotFound => error.to_string(),

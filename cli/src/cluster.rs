@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use logmill_admin::RebalanceRequest;
 use logmill_broker::{ClusterStatus, Move, NodeState};
 
@@ -66,7 +66,7 @@ pub(crate) fn run(command: Command, target: &Target) -> Result<()> {
             if dry_run || no_wait {
                 return Ok(());
             }
-            follow(&api, "partitions", |status| Some(status.moving).filter(|left| *left > 0), None)
+            follow(&api, "partitions", |status| Some(status.moving).filter(|left| *left > 0)).map(drop)
         }
     }
 }
@@ -85,7 +85,11 @@ fn decommission(api: &Api, node: i32, no_wait: bool) -> Result<&'static str> {
     let replicas = |status: &ClusterStatus| {
         status.nodes.iter().find(|each| each.id == node && each.decommissioning).map(|each| each.replicas)
     };
-    follow(api, "replicas", replicas, Some(node))?;
+    let staying = |status: &ClusterStatus| {
+        status.nodes.iter().filter(|each| each.id == node && !each.decommissioning).count()
+    };
+    let ended = follow(api, "replicas", replicas)?;
+    ensure!(staying(&ended) <= staying(&begun), "the decommission has been cancelled, and node {node} stays");
     Ok("decommissioned")
 }
 
@@ -138,27 +142,19 @@ fn nodes(status: &ClusterStatus) -> Table {
     Table::new(COLUMNS, rows)
 }
 
-/// Waits until nothing is `left`, with a bar if there is a terminal. The node that answers may be `leaving`.
-fn follow(
-    api: &Api,
-    what: &str,
-    left: impl Fn(&ClusterStatus) -> Option<usize>,
-    leaving: Option<i32>,
-) -> Result<()> {
-    let (mut total, mut is_last_word, mut has_warned) = (0, false, false);
+/// Waits until nothing is `left`, with a bar if there is a terminal.
+fn follow(api: &Api, what: &str, left: impl Fn(&ClusterStatus) -> Option<usize>) -> Result<ClusterStatus> {
+    let (mut total, mut has_warned) = (0, false);
     loop {
         let status = api.cluster();
         output::redraw("");
-        let status = match status {
-            Err(_) if is_last_word => return Ok(()),
-            Err(error) => bail!("{error}; the moves go on, and `logmill cluster health` shows them"),
-            Ok(status) => status,
-        };
-        let Some(left) = left(&status) else { return Ok(()) };
+        let status = status
+            .map_err(|error| anyhow!("{error}; the moves go on, and `logmill cluster health` shows them"))?;
+        let Some(left) = left(&status) else { return Ok(status) };
         if status.leaderless > 0 && !std::mem::replace(&mut has_warned, true) {
             output::notice("a partition that has no leader cannot move; `logmill cluster health` names any");
         }
-        (total, is_last_word) = (total.max(left), leaving == Some(status.seen_from));
+        total = total.max(left);
         let done = total - left;
         output::redraw(&format!("{} {done} of {total} {what} moved", output::bar(done as u64, total as u64)));
         std::thread::sleep(POLL);

@@ -27,7 +27,7 @@ pub(crate) struct Flags {
     #[arg(ignore_case = true, default_value = "scram-sha-256")]
     sasl_mechanism: Mechanism,
     /// Use TLS, and trust the system's authorities; the flags below imply it
-    #[arg(long, global = true, env = "LOGMILL_TLS")]
+    #[arg(long, global = true, env = "LOGMILL_TLS", value_parser = clap::builder::BoolishValueParser::new())]
     tls: bool,
     /// Trust the authorities in this PEM file instead
     #[arg(long, global = true, env = "LOGMILL_TLS_CA", value_name = "FILE")]

@@ -142,6 +142,21 @@ def test_a_node_that_is_down_for_good_is_decommissioned(cluster: Cluster) -> Non
         cluster.await_health()
 
 
+def test_a_decommission_that_does_not_end_is_no_success(cluster: Cluster) -> None:
+    first, second = cluster.nodes[:2]
+    first.cli("topic", "create", "t", "-r", "3")
+    cluster.add().kill()
+    for end, cause in [
+        (lambda: second.cli("cluster", "decommission", "1", "--cancel"), "has been cancelled"),
+        (first.kill, "the moves go on"),
+    ]:
+        waiting = first.begin("cluster", "decommission", "1")
+        cluster.processes.wait_for("the start", lambda: column(second, "decommissioning")[1])
+        end()
+        assert waiting.child.wait(PATIENCE_S) == 1
+        assert cause in waiting.errors.read_text()
+
+
 def test_a_decommission_that_would_lose_replicas_is_refused(cluster: Cluster) -> None:
     cluster.nodes[0].cli("topic", "create", "t", "-r", "3")
     for node_id, cause in [("2", "only 2 nodes would be left"), ("9", "there is no node 9")]:

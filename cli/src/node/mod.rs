@@ -13,6 +13,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use logmill_broker::{Broker, Client, Config, Ending, Peering, StartError};
@@ -28,6 +29,8 @@ use listeners::{advertised, listen_error, resolve};
 pub(crate) const DATA_DIR_DEFAULT: &str = "logmill-data";
 /// HTTP calls into the processor that run at once. The rest wait their turn.
 const CALLS_AT_ONCE_MAX: usize = 8;
+/// A node that has left its cluster still answers HTTP for so long, so that `cluster decommission` sees the end.
+const FAREWELL: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -153,16 +156,20 @@ fn run(
             outcome = logmill_admin::serve(TcpListener::from_std(listener)?, node) => outcome.context("cannot serve HTTP"),
         }
     };
+    let end = async {
+        match broker.ending().await {
+            Ending::Failed(cause) => Err(anyhow!("the broker failed: {cause}")),
+            Ending::Decommissioned => {
+                tracing::info!("this node has been decommissioned, and its data folder can be deleted");
+                tokio::time::sleep(FAREWELL).await;
+                Ok(())
+            }
+        }
+    };
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
-            ending = broker.ending() => match ending {
-                Ending::Failed(cause) => Err(anyhow!("the broker failed: {cause}")),
-                Ending::Decommissioned => {
-                    tracing::info!("this node has been decommissioned, and its data folder can be deleted");
-                    Ok(())
-                }
-            },
+            outcome = end => outcome,
             () = signals.next() => Ok(()),
             error = trouble => Err(error),
             outcome = serve => outcome,
