@@ -76,6 +76,8 @@ export function jobPage(signal, name) {
   pause.hidden = resume.hidden = true;
   /** @type {import("./graph.js").Step[] | undefined} */
   let plan;
+  /** The operators that the plan was fetched for. */
+  let planned = "";
   /** @type {number | undefined} */
   let deadLetters;
 
@@ -83,7 +85,8 @@ export function jobPage(signal, name) {
     /** @type {Job} */
     const job = await call(path, signal);
     // A job whose query no longer plans has no graph, and needs its page all the more.
-    plan ??= await call(`${path}/plan`, signal).catch(() => []);
+    const operators = job.operators.map((it) => it.id).join();
+    if (!plan || operators !== planned) [plan, planned] = [await call(`${path}/plan`, signal).catch(() => undefined), operators];
     read.push(reading.push(job.restoring ? null : job.records_in));
     written.push(writing.push(job.restoring ? null : job.records_out));
     lag.push(watermarkLag(job));

@@ -74,7 +74,9 @@ export function recordBrowser(signal, topic, caption) {
     const { partitions } = await call(path, own);
     partition.append(...partitions.slice(partition.length - 1).map((it) => h("option", { value: it.partition }, `Partition ${it.partition}`)));
     const wanted = partitions.filter((it) => ["", String(it.partition)].includes(partition.value));
-    const chosen = wanted.filter((it) => it.end !== it.start).slice(0, PARTITIONS_MAX);
+    const filled = wanted.filter((it) => it.end !== it.start);
+    const chosen = filled.slice(0, PARTITIONS_MAX);
+    if (!partition.value) partition.options[0].text = filled.length > chosen.length ? `First ${PARTITIONS_MAX} partitions` : "All partitions";
     const count = Math.ceil(total / Math.max(chosen.length, 1));
     const page = await call(`${path}/records`, own, { from: Object.fromEntries(chosen.map((it) => [it.partition, start(it, count)])), count });
     next = { ...next, ...page.next };

@@ -65,9 +65,10 @@ impl From<Error> for Reply {
 impl From<JsonRejection> for Reply {
     fn from(rejection: JsonRejection) -> Self {
         match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Self::new(status, format!("the body is larger than {} MiB", BODY_BYTES_MAX >> 20))
-            }
+            status @ StatusCode::PAYLOAD_TOO_LARGE => Self::new(
+                status,
+                format!("the body is too large; public routes take {} MiB", BODY_BYTES_MAX >> 20),
+            ),
             status @ StatusCode::UNSUPPORTED_MEDIA_TYPE => Self::new(status, rejection.body_text()),
             _ => Self::new(StatusCode::BAD_REQUEST, rejection.body_text()),
         }

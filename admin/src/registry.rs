@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::Extension;
 use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRef, Path, Query, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -66,13 +67,20 @@ pub(crate) fn routes() -> [Route; 21] {
 }
 
 fn row(method: Method, path: &'static str, right: Right, serve: fn(&Registry, &Call) -> Answer) -> Route {
-    let handler =
-        async move |State(node): State<Node>, Extension(user), Path(path), Query(query), body: Bytes| {
-            let (processor, call) =
-                (Processor::from_ref(&node), Call { client: node.client, user, path, query, body });
-            let work = move || call.check_query().and_then(|()| serve(processor.registry(), &call));
-            respond(tokio::task::spawn_blocking(work).await.unwrap_or_else(|fault| Err(refusal(500, fault))))
+    let handler = async move |State(node): State<Node>,
+                              Extension(user),
+                              Path(path),
+                              Query(query),
+                              body: Result<Bytes, BytesRejection>| {
+        let body = match body {
+            Ok(body) => body,
+            Err(rejection) => return respond(Err(refusal(rejection.status().as_u16().into(), rejection))),
         };
+        let (processor, call) =
+            (Processor::from_ref(&node), Call { client: node.client, user, path, query, body });
+        let work = move || call.check_query().and_then(|()| serve(processor.registry(), &call));
+        respond(tokio::task::spawn_blocking(work).await.unwrap_or_else(|fault| Err(refusal(500, fault))))
+    };
     let mut route = route(method, path, right, handler);
     route.terms.is_registry = true;
     route
