@@ -22,6 +22,14 @@ INSERT INTO copied SELECT id FROM kept;
 INSERT INTO total SELECT 0, COUNT(*) FROM kept;
 END;
 """
+ARCHIVING_JOB = """
+CREATE TABLE kept (id BIGINT)
+WITH ('connector' = 'kafka', 'topic' = 'kept', 'format' = 'json', 'scan.startup.mode' = 'earliest-offset');
+CREATE TABLE archive (id BIGINT)
+WITH ('connector' = 'filesystem', 'path' = 'archive', 'format' = 'json',
+  'sink.rolling-policy.rollover-interval' = '1 s');
+INSERT INTO archive SELECT id FROM kept;
+"""
 
 
 def elsewhere(node: Node) -> None:
@@ -132,3 +140,26 @@ def test_a_job_that_has_read_past_the_backup_of_its_source_starts_again(processe
     node.cli("restore", "backup")
     deploy = node.begin("job", "deploy", "job.sql")
     assert "was created again" in deploy.result() + deploy.errors.read_text()
+
+
+def test_a_restored_job_goes_on_writing_files_where_it_was(processes: Processes) -> None:
+    def archived() -> list[int]:
+        files = (processes.folder / "files" / "archive").glob("[!._]*")
+        return sorted(json.loads(line)["id"] for file in files for line in file.read_text().splitlines())
+
+    cluster = Cluster(processes, 1)
+    (node,), witness = cluster.nodes, Witness(cluster)
+    witness.create("kept", 1)
+    witness.write("kept", [Record(1, value='{"id": 1}')])
+    (processes.folder / "job.sql").write_text(ARCHIVING_JOB)
+    node.cli("job", "deploy", "job.sql")
+    processes.wait_for("a file", lambda: archived() == [1])
+    node.cli("job", "pause", "job")
+    node.cli("backup", "backup")
+
+    restored = Cluster(processes, 1, prepare=elsewhere)
+    restored.nodes[0].cli("restore", "backup")
+    Witness(restored).write("kept", [Record(1, value='{"id": 2}')])
+    restored.nodes[0].cli("job", "resume", "job")
+    processes.wait_for("another file", lambda: 2 in archived())
+    assert archived() == [1, 2]
