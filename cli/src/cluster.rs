@@ -85,11 +85,9 @@ fn decommission(api: &Api, node: i32, no_wait: bool) -> Result<&'static str> {
     let replicas = |status: &ClusterStatus| {
         status.nodes.iter().find(|each| each.id == node && each.decommissioning).map(|each| each.replicas)
     };
-    let staying = |status: &ClusterStatus| {
-        status.nodes.iter().filter(|each| each.id == node && !each.decommissioning).count()
-    };
     let ended = follow(api, "replicas", replicas)?;
-    ensure!(staying(&ended) <= staying(&begun), "the decommission has been cancelled, and node {node} stays");
+    let stays = ended.nodes.iter().any(|each| each.id == node && each.state != NodeState::Replaced);
+    ensure!(!stays, "the decommission has been cancelled, and node {node} stays");
     Ok("decommissioned")
 }
 

@@ -146,15 +146,16 @@ def test_a_decommission_that_does_not_end_is_no_success(cluster: Cluster) -> Non
     first, second = cluster.nodes[:2]
     first.cli("topic", "create", "t", "-r", "3")
     cluster.add().kill()
-    for end, cause in [
-        (lambda: second.cli("cluster", "decommission", "1", "--cancel"), "has been cancelled"),
-        (first.kill, "the moves go on"),
-    ]:
+    for is_cancelled, cause in [(True, "has been cancelled"), (False, "the node at")]:
         waiting = first.begin("cluster", "decommission", "1")
         cluster.processes.wait_for("the start", lambda: column(second, "decommissioning")[1])
-        end()
+        if is_cancelled:
+            second.cli("cluster", "decommission", "1", "--cancel")
+        else:
+            first.kill()
         assert waiting.child.wait(PATIENCE_S) == 1
         assert cause in waiting.errors.read_text()
+        cluster.processes.stop(waiting)
 
 
 def test_a_decommission_that_would_lose_replicas_is_refused(cluster: Cluster) -> None:
