@@ -244,8 +244,10 @@ impl Replica {
     /// Sends heartbeats until every live follower holds all, knows that it is committed, and may forget it.
     fn keep_in_touch(&mut self, leading: &mut Leading, rings: bool, has_moved: bool, context: &mut Context) {
         let (last, floor) = (self.last_index().0, self.node.store().base_index());
-        let has_news =
-            |(_, progress): (_, &Progress)| progress.committed_index < last || leading.told_floor < floor;
+        // One whose confirmation was lost can know of a commit that it is not known to hold.
+        let has_news = |(_, progress): (_, &Progress)| {
+            progress.committed_index.min(progress.matched) < last || leading.told_floor < floor
+        };
         let is_open = !leading.is_staying() || leading.rounds.2 < leading.rounds.1;
         let is_unsettled = is_open || self.followers(context).any(has_news);
         // While entries flow, they carry the same news.
