@@ -16,6 +16,8 @@ use crate::{Error, FrameSequence, Result, SegmentMeta};
 
 const MAGIC: &[u8; 8] = b"LMILLMAN";
 const VERSION: u16 = 2;
+/// Above any real size, count or offset, and far from overflowing.
+const NUMBER_MAX: u64 = 1 << 58;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -70,20 +72,37 @@ impl Manifest {
         bytes
     }
 
+    /// Whether its numbers can be reckoned with. A checksum shows only that they are as they were written.
+    fn is_possible(&self) -> bool {
+        let is_offset = |offset: Offset| (0..NUMBER_MAX as i64).contains(&offset.0);
+        let is_segment = |segment: &SegmentMeta| {
+            let counts = [segment.bytes, segment.index_entries as u64, segment.generation];
+            is_offset(segment.base_offset)
+                && is_offset(segment.end_offset)
+                && counts.iter().all(|count| *count < NUMBER_MAX)
+        };
+        let is_log = |log: &LogMeta| is_offset(log.end_offset) && log.segments.iter().all(is_segment);
+        self.replay_from.0.max(self.gaps_indexed_from) < NUMBER_MAX && self.logs.iter().all(is_log)
+    }
+
     fn decode(bytes: &[u8], path: &Path) -> Result<Self> {
         let checked =
             bytes.split_last_chunk().filter(|(rest, sum)| crc32fast::hash(rest).to_le_bytes() == **sum);
         let (version, body) = checked
             .and_then(|(rest, _)| rest.strip_prefix(MAGIC)?.split_first_chunk())
             .ok_or_else(|| Error::damaged(path, 0, "it does not match its checksum"))?;
+        let parse = |body: &[u8]| match postcard::from_bytes::<Self>(body) {
+            Ok(manifest) if manifest.is_possible() => Ok(manifest),
+            Ok(_) => Err(Error::damaged(path, 0, "it states a size or an offset that no log can have")),
+            Err(error) => Err(Error::damaged(path, 0, error)),
+        };
         match u16::from_le_bytes(*version) {
             // It ends where `gaps_indexed_from` is due.
             1 => {
-                let old: Self = postcard::from_bytes(&[body, &[0]].concat())
-                    .map_err(|error| Error::damaged(path, 0, error))?;
+                let old = parse(&[body, &[0]].concat())?;
                 Ok(Self { gaps_indexed_from: old.last_generation() + 1, ..old })
             }
-            VERSION => postcard::from_bytes(body).map_err(|error| Error::damaged(path, 0, error)),
+            VERSION => parse(body),
             found => Err(Error::NewerFormat { path: path.to_owned(), found, known: VERSION }),
         }
     }
@@ -128,5 +147,21 @@ mod tests {
         let mut bytes = b"LMILLMAN\x03\0".to_vec();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         assert!(matches!(Manifest::decode(&bytes, Path::new("m")), Err(Error::NewerFormat { found: 3, .. })));
+    }
+
+    #[test]
+    fn impossible_numbers_are_damage_although_the_checksum_matches() {
+        let changes: [fn(&mut SegmentMeta); 4] = [
+            |segment| segment.index_entries = usize::MAX,
+            |segment| segment.bytes = u64::MAX,
+            |segment| segment.generation = u64::MAX,
+            |segment| segment.base_offset = Offset(i64::MIN),
+        ];
+        for change in changes {
+            let mut manifest = sample();
+            change(&mut manifest.logs[0].segments[0]);
+            let error = Manifest::decode(&manifest.encode(), Path::new("m")).unwrap_err();
+            assert!(error.to_string().contains("no log can have"), "{error}");
+        }
     }
 }
