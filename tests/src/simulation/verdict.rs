@@ -10,7 +10,7 @@ use super::kafka::{Kafka, LATE_MS_MAX, Place, Target};
 use super::world::World;
 
 impl World {
-    pub async fn judge(self: &Rc<Self>) -> Option<()> {
+    pub async fn judge(self: &Rc<Self>, have_acted: bool) -> Option<()> {
         if self.plan.faults.contains(&Fault::BadClientWires) {
             sleep_ms(LATE_MS_MAX).await;
         }
@@ -23,7 +23,7 @@ impl World {
             }
             self.look(&places).await?;
         }
-        if self.plan.has_job() {
+        if have_acted && self.plan.has_job() {
             self.in_time("the job's output", Kafka::new(self).check_job()).await?;
         }
         (0..self.plan.nodes).for_each(|node| self.crash(node, true, 0));

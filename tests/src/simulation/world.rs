@@ -125,7 +125,7 @@ impl World {
         for (actor, done) in actors {
             self.in_time(&format!("{actor:?}"), done).await?.ok()?;
         }
-        self.judge().await
+        self.judge(set_up).await
     }
 
     async fn set_up(self: Rc<Self>) {

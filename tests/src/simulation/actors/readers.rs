@@ -186,9 +186,19 @@ impl Kafka {
         }
     }
 
+    async fn leader_epoch(&self, place: &Place) -> Option<i32> {
+        Some(self.metadata(place.topic).await?.partitions.get(place.index as usize)?.leader_epoch)
+    }
+
+    /// From one leader. Each replica compacts by itself, so the next may lack the tombstone of a key that was read.
     pub async fn read_finally(&mut self, place: &Place) {
         while self.note_end(place, false).await.is_err() {}
-        let (from, records) = self.read_all(place, numbered).await;
+        let (from, records) = loop {
+            let (epoch, all) = (self.leader_epoch(place).await, self.read_all(place, numbered).await);
+            if epoch.is_some() && epoch == self.leader_epoch(place).await {
+                break all;
+            }
+        };
         self.world.note(Event::Read(Read {
             partition: place.to_string(),
             is_committed: true,
