@@ -80,6 +80,8 @@ impl Inspection {
                     }
                 }
                 Err(error) => {
+                    // Nobody repairs here, and the note would keep the files alive.
+                    self.files.damage().clear();
                     let next = index.first_after(from).filter(|_| !error.is_not_found());
                     faults.push(error);
                     from = next.map_or(segment.end_offset, |entry| entry.offset);
