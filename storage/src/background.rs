@@ -197,8 +197,7 @@ pub(crate) fn sync_segments(files: &Files, syncs: &[SegmentSync]) -> Result<()> 
             folders.extend([files.partition(*partition), files.topic(partition.topic), files.logs()]);
         }
     }
-    paths.iter().try_for_each(|path| files.disk.open(path, Access::WriteBuffered)?.sync())?;
-    folders.iter().try_for_each(|folder| files.disk.sync_folder(folder))
+    files.disk.sync_all(&files.logs(), &paths, &Vec::from_iter(folders))
 }
 
 impl SegmentWrite {

@@ -70,7 +70,10 @@ impl Inspection {
         while from < segment.end_offset {
             let limits =
                 ReadLimits { from, below: segment.end_offset, bytes_max: usize::MAX, at_least_one: true };
-            match Box::new(ColdRead::new(index.clone(), segment.bytes, limits)).with_epochs(epochs).run() {
+            match Box::new(ColdRead::new(index.clone(), (segment.end_offset, segment.bytes), limits))
+                .with_epochs(epochs)
+                .run()
+            {
                 Ok(bytes) => {
                     for batch in batches(&bytes).flatten() {
                         if !visit(&batch) {

@@ -8,7 +8,7 @@ mod real;
 mod simulated;
 
 use std::io::IoSlice;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 pub(crate) use gather::Gather;
@@ -54,6 +54,11 @@ pub trait Disk: Send + Sync {
 
     fn sync_folder(&self, folder: &Path) -> Result<()>;
 
+    /// Syncs these files and folders, which all lie in `root`.
+    fn sync_all(&self, _root: &Path, files: &[PathBuf], folders: &[PathBuf]) -> Result<()> {
+        sync_each(self, files, folders)
+    }
+
     fn space(&self, folder: &Path) -> Result<Space>;
 
     /// Keeps other processes out of the folder until the result is dropped.
@@ -78,6 +83,11 @@ pub trait File: Send {
 
 pub(crate) fn block_start(position: u64) -> u64 {
     position - position % BLOCK_BYTES as u64
+}
+
+fn sync_each(disk: &(impl Disk + ?Sized), files: &[PathBuf], folders: &[PathBuf]) -> Result<()> {
+    files.iter().try_for_each(|path| disk.open(path, Access::WriteBuffered)?.sync())?;
+    folders.iter().try_for_each(|folder| disk.sync_folder(folder))
 }
 
 /// Creates a folder and its missing parents, durably.

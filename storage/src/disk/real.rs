@@ -69,6 +69,19 @@ impl Disk for RealDisk {
         fs::File::open(Path::new(".").join(folder)).and_then(|folder| folder.sync_all()).at("sync", folder)
     }
 
+    /// Each sync makes the disk empty its cache, so for many paths one sync of the file system is far quicker.
+    #[cfg(target_os = "linux")]
+    fn sync_all(&self, root: &Path, files: &[PathBuf], folders: &[PathBuf]) -> Result<()> {
+        const SINGLE_SYNCS_MAX: usize = 256;
+        /// ext4 and XFS. On some others, such as FUSE, `syncfs` does nothing.
+        const TRUSTED_KINDS: [rustix::fs::FsWord; 2] = [0xef53, 0x5846_5342];
+        let is_trusted = || rustix::fs::statfs(root).is_ok_and(|found| TRUSTED_KINDS.contains(&found.f_type));
+        if files.len() + folders.len() <= SINGLE_SYNCS_MAX || !is_trusted() {
+            return super::sync_each(self, files, folders);
+        }
+        fs::File::open(root).and_then(|root| Ok(rustix::fs::syncfs(root)?)).at("sync", root)
+    }
+
     fn space(&self, folder: &Path) -> Result<Space> {
         let found = rustix::fs::statvfs(folder).map_err(io::Error::from).at("measure", folder)?;
         Ok(Space {

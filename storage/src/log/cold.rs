@@ -1,7 +1,7 @@
 //! Reads batches that have left the cache, and checks each before it is served.
 
 use bytes::Bytes;
-use logmill_protocol::batch::{Batch, BatchError, HEADER_BYTES};
+use logmill_protocol::batch::{Batch, BatchError, HEADER_BYTES, batches};
 use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 
 use super::ReadLimits;
@@ -19,13 +19,19 @@ pub struct ColdRead {
     index: IndexView,
     /// What follows this may not be written yet.
     end_position: u64,
+    /// The offset there.
+    end_offset: Offset,
     limits: ReadLimits,
     epochs: Vec<(LeaderEpoch, Offset)>,
 }
 
 impl ColdRead {
-    pub(crate) fn new(index: IndexView, end_position: u64, limits: ReadLimits) -> Self {
-        Self { index, end_position, limits, epochs: Vec::new() }
+    pub(crate) fn new(
+        index: IndexView,
+        (end_offset, end_position): (Offset, u64),
+        limits: ReadLimits,
+    ) -> Self {
+        Self { index, end_position, end_offset, limits, epochs: Vec::new() }
     }
 
     pub(crate) fn with_limits(&self, limits: ReadLimits) -> Self {
@@ -53,6 +59,23 @@ impl ColdRead {
 
     pub fn asked(&self) -> (PartitionId, ReadLimits) {
         (self.index.partition, self.limits)
+    }
+
+    /// The like read that goes on after `bytes`, which this one gave, unless the disk has no more for it.
+    pub fn following(&self, bytes: &[u8]) -> Option<Self> {
+        let from = batches(bytes).flatten().last()?.end_offset();
+        (from < self.limits.below.min(self.end_offset))
+            .then(|| self.with_limits(ReadLimits { from, ..self.limits }))
+    }
+
+    /// Whether what this gives would be a right answer to `other`.
+    pub fn stands_for(&self, other: &Self) -> bool {
+        let place = |read: &Self| (read.index.partition, read.segment().generation, read.limits.from);
+        let (own, others) = (self.limits, other.limits);
+        place(self) == place(other)
+            && own.below <= others.below
+            && own.bytes_max <= others.bytes_max
+            && (others.at_least_one || !own.at_least_one)
     }
 
     /// No batch that it returns ends after this.

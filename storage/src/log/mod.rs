@@ -156,10 +156,12 @@ impl Log {
             && let Some(segment) = self.segments_from(limits.from).first()
         {
             let shared = cached.filter(|chunk| chunk.segment_base() == segment.meta.base_offset);
-            let end_position = shared.map_or(segment.meta.bytes, Chunk::position);
+            let whole = (segment.meta.end_offset, segment.meta.bytes);
+            let end @ (_, end_position) =
+                shared.map_or(whole, |chunk| (chunk.base_offset(), chunk.position()));
             if end_position > 0 {
                 let index = segment.index(self.partition, files);
-                return Read::Cold(Box::new(ColdRead::new(index, end_position, limits)));
+                return Read::Cold(Box::new(ColdRead::new(index, end, limits)));
             }
         }
         let mut left = limits;

@@ -55,6 +55,39 @@ fn reads_keep_their_limits_through_evictions_checkpoints_and_restarts() {
 }
 
 #[test]
+fn the_read_that_follows_one_gives_the_next_batches_and_ends_where_the_disk_does() {
+    let disk = SimulatedDisk::default();
+    let mut store = Store::simulated(&disk).unwrap();
+    let mut written = store.write(&[3000; 10]).unwrap();
+    store.checkpoint().unwrap();
+    // These go on in the same segment, and are only in memory.
+    store = Store::simulated(&disk.after_kill()).unwrap();
+    written.extend(store.write(&[3000; 2]).unwrap());
+    assert_eq!(store.segments().len(), 1);
+
+    let cold = |limits| match store.storage.read(partition(), limits) {
+        Read::Cold(read) => *read,
+        Read::Cached { .. } => panic!("{limits:?} is in memory"),
+    };
+    let (mut next, mut all) = (Some(cold(limits(0, 7000))), Vec::new());
+    while let Some(read) = next {
+        let (bytes, (_, asked)) = (read.run().unwrap(), read.asked());
+        assert!(read.stands_for(&cold(asked)));
+        for other in [
+            ReadLimits { bytes_max: 6999, ..asked },
+            ReadLimits { from: asked.from + 2, ..asked },
+            ReadLimits { below: asked.from + 2, ..asked },
+            ReadLimits { at_least_one: false, ..asked },
+        ] {
+            assert!(!read.stands_for(&cold(other)), "{other:?}");
+        }
+        next = read.following(&bytes);
+        all.extend(bytes);
+    }
+    assert!(all == written[..10].concat());
+}
+
+#[test]
 fn a_seek_by_time_starts_shortly_before_its_record() {
     let disk = SimulatedDisk::default();
     let mut store = Store::simulated(&disk).unwrap();
