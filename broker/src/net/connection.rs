@@ -27,6 +27,9 @@ const IN_FLIGHT_MAX: usize = 32;
 /// While others wait for memory, a client must take this much of its answer in this time.
 const PROGRESS: (usize, Duration) = (256 << 10, Duration::from_secs(1));
 
+/// After about this much of a long answer, the thread's other work has its turn.
+const STEP_BYTES: usize = 256 << 10;
+
 /// Why a connection ends.
 pub(crate) enum Closed {
     Gone,
@@ -158,16 +161,24 @@ pub(crate) async fn write_pieces(
     pieces: &[Bytes],
     total: &AtomicUsize,
 ) -> std::io::Result<()> {
-    let mut slices: smallvec::SmallVec<[_; 8]> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+    let parts = pieces.iter().flat_map(|piece| piece.chunks(STEP_BYTES));
+    let mut slices: smallvec::SmallVec<[_; 8]> = parts.map(IoSlice::new).collect();
     let mut unwritten = &mut slices[..];
-    IoSlice::advance_slices(&mut unwritten, 0);
     while !unwritten.is_empty() {
-        match writer.write_vectored(unwritten).await? {
-            0 => return Err(std::io::ErrorKind::WriteZero.into()),
-            written => {
-                IoSlice::advance_slices(&mut unwritten, written);
-                total.fetch_add(written, Ordering::Relaxed);
-            }
+        let mut step_bytes = 0;
+        let is_full = |slice: &IoSlice| {
+            step_bytes += slice.len();
+            step_bytes >= STEP_BYTES
+        };
+        let count = unwritten.iter().position(is_full).map_or(unwritten.len(), |last| last + 1);
+        let written = writer.write_vectored(&unwritten[..count]).await?;
+        if written == 0 {
+            return Err(std::io::ErrorKind::WriteZero.into());
+        }
+        IoSlice::advance_slices(&mut unwritten, written);
+        total.fetch_add(written, Ordering::Relaxed);
+        if !unwritten.is_empty() {
+            tokio::task::yield_now().await;
         }
     }
     // TLS may hold some back.
