@@ -109,8 +109,9 @@ impl Node {
     /// A job's status, once it passes a test.
     pub fn status_when(&self, name: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
         poll(|| {
-            let status: Value =
-                serde_json::from_str(&output_of(self.job("status --format json").arg(name))?)?;
+            // A process for each look would take CPU from what is measured.
+            let request = ureq::get(format!("{}/v1/jobs/{name}", self.admin)).config().proxy(None).build();
+            let status: Value = request.call()?.body_mut().read_json()?;
             match status["error"].as_str() {
                 Some(error) => Err(error.into()),
                 None => Ok(Some(status).filter(&test)),

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::Result;
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(20);
 /// An hour.
-const POLLS_MAX: usize = 36_000;
+const POLLS_MAX: usize = 180_000;
 
 pub fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output()?;

@@ -10,6 +10,7 @@ mod cluster;
 mod credentials;
 mod examples;
 mod group;
+mod heap;
 mod job;
 mod kafka;
 mod node;
@@ -31,9 +32,6 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use target::Target;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXIT_USAGE: u8 = 2;
 
@@ -90,6 +88,8 @@ fn command() -> clap::Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    heap::start_small();
     let outcome = match command().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(Command::Start(flags)) => node::start(&flags),
         Ok(Command::Demo(flags)) => node::demo::run(flags),

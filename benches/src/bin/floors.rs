@@ -9,6 +9,7 @@
 use std::hint::black_box;
 use std::io::{IoSlice, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use logmill_benches::Result;
@@ -58,6 +59,26 @@ fn report_small(name: &str, mut step: impl FnMut(usize) -> Result<()>) -> Result
     Ok(())
 }
 
+/// As the journal and the segments do: each writes all of a GB.
+fn report_two_writers(folder: &Path, memory: &[u8]) -> Result<()> {
+    let write_all = |name: &str| -> Result<()> {
+        let file = RealDisk.open(&folder.join(name), Access::WriteDirect)?;
+        for (turn, piece) in (0..PIECES_A_GB).zip(memory.chunks(PIECE_BYTES).cycle()) {
+            file.write_at(&mut [IoSlice::new(piece)], (turn * PIECE_BYTES) as u64)?;
+        }
+        Ok(file.sync()?)
+    };
+    let both = || {
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| write_all("second"));
+            write_all("file").and(other.join().unwrap())
+        })
+    };
+    let best = (0..ROUNDS).try_fold(f64::MAX, |best, _| cost(both).map(|[seconds, _]| best.min(seconds)))?;
+    println!("write directly to two files at once: {best:.3} s for a GB in each");
+    Ok(())
+}
+
 /// One end of a connection over loopback. A thread does `other` with the other end until that fails.
 fn connected(
     mut other: impl FnMut(&mut TcpStream) -> std::io::Result<()> + Send + 'static,
@@ -99,6 +120,7 @@ fn main() -> Result<()> {
         Ok(file.write_at(&mut [IoSlice::new(bytes)], position as u64).and_then(|()| file.sync())?)
     };
     report_gb("write directly and sync", |turn| write(&memory[place(turn)], turn * PIECE_BYTES))?;
+    report_two_writers(folder.path(), &memory)?;
     report_small("write a block and sync", |turn| write(&memory[..BLOCK_BYTES], turn * BLOCK_BYTES))?;
     report_gb("read directly", |turn| {
         Ok(_ = file.read_at(&mut memory[place(turn)], (turn * PIECE_BYTES) as u64)?)

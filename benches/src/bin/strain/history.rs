@@ -1,12 +1,14 @@
 //! A long log: a consumer and a job that read all of it beside live traffic, and a restart.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use logmill_benches::Result;
 use logmill_benches::node::Node;
+use logmill_benches::process::percentile;
 use logmill_benches::wire::{self, Connection};
 use logmill_protocol::batch::batches;
-use serde_json::Value;
+use logmill_storage::disk::{Access, Disk, RealDisk};
+use memmap2::MmapMut;
 
 use crate::{live, report, report_memory, report_restart};
 
@@ -15,6 +17,20 @@ const RECORD_BYTES: usize = 200;
 const RECORDS_A_BATCH: u64 = 2500;
 const BATCHES_A_GB: u64 = 1_000_000_000 / (RECORDS_A_BATCH * RECORD_BYTES as u64);
 const WRITES_IN_FLIGHT: u64 = 8;
+/// A shared disk stalls now and then, whatever the node does.
+const ROUNDS: usize = 3;
+/// About what a link of 2.5 Gbit carries. A consumer without a pace also takes a core of the node's machine.
+const PACED_BYTES_A_SECOND: f64 = 3e8;
+const PACED_RECORDS: u64 = 15_000_000;
+const FIGURES: [&str; 7] = [
+    "live p99 ms, alone",
+    "live p99 ms, beside two threads outside the node, which read a file and compute",
+    "seconds for a consumer to read all",
+    "live p99 ms, beside it",
+    "live p99 ms, beside one that reads 300 MB a second",
+    "seconds for a job to read all",
+    "live p99 ms, beside it",
+];
 const JOB: &str = "
 CREATE TABLE events (k INT, v BIGINT) WITH ('connector' = 'kafka', 'topic' = 'old', 'format' = 'json',
   'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = 'latest-offset');
@@ -30,22 +46,46 @@ pub fn measure(binary: &str, gb: u64) -> Result<()> {
     report("seconds to write", start.elapsed().as_secs_f64());
     report_memory(&node)?;
     report_restart(&mut node, "old", PARTITIONS)?;
-    report("live p99 ms, alone", live::alone(&node)?);
 
-    let (p99_ms, seconds) = live::beside(&node, || read_all(&node, records))?;
-    report("seconds for a consumer to read all", seconds);
-    report("live p99 ms, beside it", p99_ms);
+    live::warm_up(&node)?;
+    let mut rounds = Vec::new();
+    for round in 0..ROUNDS {
+        let alone_ms = live::alone(&node)?;
+        let (consumer_ms, consumer_s) = live::beside(&node, || read_all(&node, records, f64::MAX))?;
+        let (paced_ms, _) =
+            live::beside(&node, || read_all(&node, records.min(PACED_RECORDS), PACED_BYTES_A_SECOND))?;
+        let (job_ms, job_s) = live::beside(&node, || sum_all(&node, &format!("backfill-{round}"), records))?;
+        let (control_ms, ()) = live::beside(&node, || keep_machine_busy(&node))?;
+        rounds.push([alone_ms, control_ms, consumer_s, consumer_ms, paced_ms, job_s, job_ms]);
+    }
+    for (place, figure) in FIGURES.into_iter().enumerate() {
+        let values = Vec::from_iter(rounds.iter().map(|round| round[place]));
+        println!("  {figure}: {:.3}, the median of {values:.3?}", percentile(&mut values.clone(), 50));
+    }
+    report_memory(&node)
+}
 
+/// What any reader of old data takes from the machine, with no work for the node.
+fn keep_machine_busy(node: &Node) -> Result<()> {
+    const PIECE_BYTES: usize = 1 << 20;
+    let path = node.folder.path().join("journal/000000.journal");
+    let (file, mut piece) = (RealDisk.open(&path, Access::ReadDirect)?, MmapMut::map_anon(PIECE_BYTES)?);
+    let (positions, start) = ((0..file.size()?).step_by(PIECE_BYTES).cycle(), Instant::now());
+    let goes_on = || start.elapsed() < live::ALONE;
+    std::thread::scope(|scope| {
+        scope.spawn(|| while goes_on() {});
+        Ok(positions.take_while(|_| goes_on()).try_for_each(|at| file.read_at(&mut piece, at).map(drop))?)
+    })
+}
+
+fn sum_all(node: &Node, name: &str, records: u64) -> Result<f64> {
     let start = Instant::now();
-    node.deploy("backfill", JOB)?;
-    let is_finished = |status: &Value| status["state"] == "finished";
-    let (p99_ms, status) = live::beside(&node, || node.status_when("backfill", is_finished))?;
+    node.deploy(name, JOB)?;
+    let status = node.status_when(name, |status| status["state"] == "finished")?;
     if status["records_in"].as_u64() < Some(records) || status["dead_letters"] != 0 {
         return Err(format!("the job missed records: {status}").into());
     }
-    report("seconds for a job to read all", start.elapsed().as_secs_f64());
-    report("live p99 ms, beside it", p99_ms);
-    report_memory(&node)
+    Ok(start.elapsed().as_secs_f64())
 }
 
 fn fill(node: &Node, count: u64) -> Result<()> {
@@ -65,10 +105,12 @@ fn fill(node: &Node, count: u64) -> Result<()> {
     Ok(())
 }
 
-fn read_all(node: &Node, records: u64) -> Result<f64> {
+fn read_all(node: &Node, records: u64, bytes_a_second: f64) -> Result<f64> {
     let (start, mut connection) = (Instant::now(), Connection::open(&node.client.brokers)?);
     let mut offsets = [0; PARTITIONS as usize];
     while offsets.iter().sum::<i64>() < records as i64 {
+        let due = offsets.iter().sum::<i64>() as f64 * RECORD_BYTES as f64 / bytes_a_second;
+        std::thread::sleep(Duration::from_secs_f64(due).saturating_sub(start.elapsed()));
         connection.read("old", (0..).zip(offsets))?;
         for (partition, bytes) in connection.records()? {
             if let Some(last) = batches(&bytes).last() {

@@ -15,14 +15,25 @@ const PARTITIONS: i32 = 4;
 const PERIOD: Duration = Duration::from_millis(1);
 const RECORDS_A_PERIOD: usize = 10;
 const RECORD_BYTES: usize = 1000;
-const ALONE: Duration = Duration::from_secs(10);
+pub const ALONE: Duration = Duration::from_secs(5);
+/// Long enough to fill the cache and the journal once.
+const WARM_UP: Duration = Duration::from_secs(30);
 /// In the place of a time: it is a partition's last record.
 const END: u64 = u64::MAX;
 
 /// The p99 in ms of an otherwise idle node.
 pub fn alone(node: &Node) -> Result<f64> {
+    for_a_while(node, ALONE)
+}
+
+/// A virtual machine is slow to touch memory and blocks for the first time.
+pub fn warm_up(node: &Node) -> Result<()> {
+    for_a_while(node, WARM_UP).map(drop)
+}
+
+fn for_a_while(node: &Node, duration: Duration) -> Result<f64> {
     let rest = || {
-        std::thread::sleep(ALONE);
+        std::thread::sleep(duration);
         Ok(())
     };
     Ok(beside(node, rest)?.0)

@@ -70,8 +70,10 @@ fn connections(binary: &str, count: u64) -> Result<()> {
     }
     let requests = count as f64 * CONNECTION_ROUNDS as f64;
     report("CPU microseconds a request", (cpu_seconds(node.process_id())? - before) * 1e6 / requests);
+    report_memory(&node)?;
+    live::warm_up(&node)?;
     report("live p99 ms, while they are idle", live::alone(&node)?);
-    report_memory(&node)
+    Ok(())
 }
 
 /// The first checkpoint makes each partition's files, and a clean stop waits for it.
@@ -86,12 +88,14 @@ fn partitions(binary: &str, count: u64) -> Result<()> {
     report("seconds to create and write to all", start.elapsed().as_secs_f64());
     report_memory(&node)?;
     report_restart(&mut node, &topics[0], PARTITIONS_A_TOPIC)?;
-    report("live p99 ms", live::alone(&node)?);
     topics.iter().try_for_each(|topic| write_to_all(&node, topic, PARTITIONS_A_TOPIC))?;
     let start = Instant::now();
     node.stop()?;
     report("seconds to stop", start.elapsed().as_secs_f64());
-    report_restart(&mut node, &topics[0], PARTITIONS_A_TOPIC)
+    report_restart(&mut node, &topics[0], PARTITIONS_A_TOPIC)?;
+    live::warm_up(&node)?;
+    report("live p99 ms", live::alone(&node)?);
+    Ok(())
 }
 
 fn main() -> Result<()> {
