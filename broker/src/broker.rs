@@ -20,6 +20,7 @@ use crate::metrics::Meters;
 use crate::node::Node;
 use crate::peer::Network;
 use crate::peer::socket::Sockets;
+use crate::read::ReadAhead;
 use crate::security::Tls;
 use crate::shard::{self, Command, Shard};
 use crate::{Client, Listener, Settings, net};
@@ -99,7 +100,16 @@ pub(crate) struct Parts {
     pub clock: Arc<dyn Clock>,
     pub random: SmallRng,
     pub lend_bytes_min: usize,
+    pub read_ahead: Option<Arc<ReadAhead>>,
     pub tls: Option<Arc<Tls>>,
+}
+
+impl Parts {
+    /// Without what would make one run differ from the next.
+    pub fn simulated(config: Config, disk: SimulatedDisk, clock: Arc<dyn Clock>, random: SmallRng) -> Self {
+        let disk = Arc::new(disk);
+        Self { config, disk, clock, random, lend_bytes_min: usize::MAX, read_ahead: None, tls: None }
+    }
 }
 
 impl Broker {
@@ -109,8 +119,8 @@ impl Broker {
         let (disk, clock) = (Arc::new(RealDisk), Arc::new(SystemClock::default()));
         let has_tls = config.listeners.iter().any(|listener| listener.protocol.has_tls);
         let tls = Tls::start(&config.settings, has_tls).map_err(StartError::Failed)?;
-        let parts =
-            Parts { config, disk, clock, random: rand::make_rng(), lend_bytes_min: LEND_BYTES_MIN, tls };
+        let (random, read_ahead) = (rand::make_rng(), Some(ReadAhead::start(clock.clone())?));
+        let parts = Parts { config, disk, clock, random, lend_bytes_min: LEND_BYTES_MIN, read_ahead, tls };
         Self::launch(parts, Threads::spawn)
     }
 
@@ -120,10 +130,7 @@ impl Broker {
         let config = Config { data_dir: "/data".into(), listeners, node_id: 1, settings, peering: None };
         let mut random = SmallRng::seed_from_u64(seed);
         let runner = Seeded { random: SmallRng::from_rng(&mut random), held: Vec::new() };
-        Self::launch(
-            Parts { config, disk: Arc::new(disk), clock, random, lend_bytes_min: usize::MAX, tls: None },
-            |_, _| Ok(runner),
-        )
+        Self::launch(Parts::simulated(config, disk, clock, random), |_, _| Ok(runner))
     }
 
     fn launch<R: Runner + Send + 'static>(
@@ -226,7 +233,7 @@ impl Drop for Broker {
 
 /// Opens the data folder. The ports are bound already.
 pub(crate) fn assemble(
-    Parts { config, disk, clock, mut random, lend_bytes_min, tls }: Parts,
+    Parts { config, disk, clock, mut random, lend_bytes_min, read_ahead, tls }: Parts,
     commands: mpsc::UnboundedSender<Command>,
     network: Option<Box<dyn Network>>,
 ) -> Result<(Shard, Arc<Node>), StartError> {
@@ -276,6 +283,7 @@ pub(crate) fn assemble(
         services: Default::default(),
         requests: net::Pool::new(shares.requests),
         answers: net::Pool::new(shares.answers),
+        read_ahead,
         unpacking: Arc::new(tokio::sync::Semaphore::new(1)),
         passwords: Default::default(),
         accounts: Default::default(),

@@ -49,6 +49,8 @@ pub(crate) struct Node {
     /// The memory that requests hold until they are answered, and that answers hold until they are sent.
     pub requests: Arc<crate::net::Pool>,
     pub answers: Arc<crate::net::Pool>,
+    /// A simulated node has none.
+    pub read_ahead: Option<Arc<crate::read::ReadAhead>>,
     /// Requests that decompress to very much take turns.
     pub unpacking: Arc<tokio::sync::Semaphore>,
     pub passwords: Passwords,

@@ -76,8 +76,7 @@ impl Process {
         let listeners = vec![crate::Listener::usual(Vec::new(), advertise)];
         let config = Config { data_dir: "/data".into(), listeners, node_id, settings, peering };
         let random = SmallRng::seed_from_u64(seed);
-        let parts =
-            Parts { config, disk: Arc::new(disk), clock, random, lend_bytes_min: usize::MAX, tls: None };
+        let parts = Parts::simulated(config, disk, clock, random);
         let (commands, inbox) = mpsc::unbounded_channel();
         let (shard, node) = assemble(parts, commands, network).map_err(|error| error.to_string())?;
         Ok(Self { shard, node, inbox, next: None })

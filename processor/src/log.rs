@@ -13,7 +13,7 @@ use crate::retry::{may_pass, patiently};
 
 /// What one fetch asks for over all its partitions, and the least and most that it asks of each.
 const FETCH_BYTES: usize = 8 << 20;
-const PARTITION_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=1 << 20;
+const PARTITION_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=2 << 20;
 
 pub(crate) const COMPACTED: &[(&str, &str)] = &[("cleanup.policy", "compact")];
 

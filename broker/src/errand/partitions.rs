@@ -45,7 +45,7 @@ impl Errand for Read {
     type Answer = Vec<Result<Fetched, Code>>;
 
     async fn run(self, node: Arc<Node>) -> Result<Self::Answer, ErrorCode> {
-        let outcomes = read::fetch(&node, fetch_of(&self.0, self.1)).await?.into_iter().zip(self.0);
+        let outcomes = read::fetch_in_order(&node, fetch_of(&self.0, self.1)).await?.into_iter().zip(self.0);
         Ok(outcomes.map(|(outcome, from)| Ok(committed(outcome.map_err(Code)?, from.offset))).collect())
     }
 }

@@ -24,7 +24,7 @@ pub use state::Bounds;
 pub(crate) use state::State;
 
 use crate::catalog::Topic;
-use crate::replication::{Committed, Replica, decode};
+use crate::replication::{Committed, PartitionReplica, decode};
 
 /// The header of a partition's Raft entry, in `postcard`. Variants are only ever added.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub(crate) struct Appended {
 pub(crate) struct Partition {
     pub id: PartitionId,
     pub topic: Arc<Topic>,
-    pub replica: Replica,
+    pub replica: PartitionReplica,
     pub state: State,
     /// The end of the log once all proposals are applied.
     proposed_end: Offset,
@@ -69,7 +69,7 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    pub fn new(id: PartitionId, topic: Arc<Topic>, replica: Replica, state: State) -> Self {
+    pub fn new(id: PartitionId, topic: Arc<Topic>, replica: PartitionReplica, state: State) -> Self {
         Self { id, topic, replica, proposed_end: state.end, state, proposed_producers: StableMap::default() }
     }
 

@@ -1,27 +1,21 @@
 //! The edge's half of reading: the shard says what is where, and the disk is read here.
 
+mod ahead;
+mod by_time;
+
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+pub(crate) use ahead::ReadAhead;
+pub(crate) use by_time::{TimedOffset, find_by_time};
 use bytes::Bytes;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::batch::batches;
 use logmill_protocol::fetch_response::PartitionData;
-use logmill_protocol::ids::{LeaderEpoch, Offset, PartitionId};
 use logmill_storage::{ColdRead, ReadLimits};
 
 use crate::node::{Node, STOPPING};
 use crate::shard::{Command, Fetch, FetchFrom, Found};
-
-/// How much a search by time reads at once.
-const SEARCH_BYTES: usize = 256 << 10;
-
-/// A record that a search by time has found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct TimedOffset {
-    pub offset: Offset,
-    pub timestamp_ms: i64,
-    pub leader_epoch: LeaderEpoch,
-}
 
 /// Starts blocking work: on the I/O pool for a connection, and on the calling thread for the in-process client.
 pub(crate) fn off_thread<T: Send + 'static>(
@@ -39,11 +33,23 @@ pub(crate) fn off_thread<T: Send + 'static>(
     }
 }
 
-/// One outcome for each partition, in the order asked.
-pub(crate) async fn fetch(
+/// One for each partition, in the order asked.
+type Outcomes = Vec<Result<PartitionData, ErrorCode>>;
+
+pub(crate) async fn fetch(node: &Node, fetch: Fetch) -> Result<Outcomes, ErrorCode> {
+    fetch_with(node, fetch, None).await
+}
+
+/// For a reader that will go on where this ends.
+pub(crate) async fn fetch_in_order(node: &Node, fetch: Fetch) -> Result<Outcomes, ErrorCode> {
+    fetch_with(node, fetch, node.read_ahead.as_ref()).await
+}
+
+async fn fetch_with(
     node: &Node,
     fetch: Fetch,
-) -> Result<Vec<Result<PartitionData, ErrorCode>>, ErrorCode> {
+    ahead: Option<&Arc<ReadAhead>>,
+) -> Result<Outcomes, ErrorCode> {
     let committed_only = fetch.committed_only;
     let ids =
         smallvec::SmallVec::<[_; 8]>::from_iter(fetch.partitions.iter().map(|(from, _)| from.partition));
@@ -62,7 +68,9 @@ pub(crate) async fn fetch(
                 share.await_room().await;
             }
             share.grow(cold.bytes_max());
-            reading.push((place, off_thread(move || (cold.run(), cold))));
+            let ahead = ahead.cloned();
+            let run = move || (ahead.map_or_else(|| cold.run(), |ahead| ahead.run(&cold)), cold);
+            reading.push((place, off_thread(run)));
         }
     }
     for (place, read) in reading {
@@ -119,62 +127,4 @@ fn take_records(data: &mut PartitionData, bytes: Bytes) {
         aborted.retain(|transaction| Some(transaction.first_offset) < end);
     }
     data.records.extend((!bytes.is_empty()).then_some(bytes));
-}
-
-/// The first record whose timestamp is at least `timestamp_ms`.
-pub(crate) async fn find_by_time(
-    node: &Node,
-    partition: PartitionId,
-    timestamp_ms: i64,
-    committed_only: bool,
-) -> Result<Option<TimedOffset>, ErrorCode> {
-    let mut from = Offset(0);
-    loop {
-        let (start, lookup) = node
-            .inspect(move |shard| {
-                let start = shard.partition(partition)?.state.start.max(from);
-                Ok::<_, ErrorCode>((start, shard.storage().time_lookup(partition, timestamp_ms, start)))
-            })
-            .await??;
-        let Some(lookup) = lookup else { return Ok(None) };
-        let offset = off_thread(|| lookup.run()).await?.max(start);
-        let partitions = vec![(FetchFrom { partition, offset, bytes_max: SEARCH_BYTES }, None)];
-        let read = Fetch { partitions, committed_only, bytes_min: 0, bytes_max: SEARCH_BYTES, wait_ms: 0 };
-        let records = match fetch(node, read).await?.remove(0) {
-            // Retention has moved the start since it was looked up.
-            Err(ErrorCode::OffsetOutOfRange) => continue,
-            outcome => outcome?.records,
-        };
-        match off_thread(move || search(&records, offset, timestamp_ms)).await?? {
-            Searched::Found(found) => return Ok(Some(found)),
-            Searched::Through(end) if end > offset => from = end,
-            Searched::Through(_) => return Ok(None),
-        }
-    }
-}
-
-enum Searched {
-    Found(TimedOffset),
-    Through(Offset),
-}
-
-fn search(pieces: &[Bytes], from: Offset, timestamp_ms: i64) -> Result<Searched, ErrorCode> {
-    let (mut scratch, mut end) = (Vec::new(), from);
-    for batch in pieces.iter().flat_map(|piece| batches(piece).flatten()) {
-        if batch.max_timestamp_ms() >= timestamp_ms {
-            let mut records = batch.records(&mut scratch).map_err(|error| error.code())?.flatten();
-            if let Some(record) =
-                records.find(|record| record.offset >= from && record.timestamp_ms >= timestamp_ms)
-            {
-                let (offset, timestamp_ms) = (record.offset, record.timestamp_ms);
-                return Ok(Searched::Found(TimedOffset {
-                    offset,
-                    timestamp_ms,
-                    leader_epoch: batch.leader_epoch(),
-                }));
-            }
-        }
-        end = batch.end_offset();
-    }
-    Ok(Searched::Through(end))
 }

@@ -83,18 +83,18 @@ impl Journaled {
 }
 
 /// A replica as the checkpoint and the journal leave it.
-pub(super) struct Replayed {
-    pub state: ReplicaState,
+pub(crate) struct Replayed {
+    pub(super) state: ReplicaState,
     /// Those that the checkpoint held have no frame.
-    pub entries: Vec<(Option<FrameSequence>, Entry)>,
+    pub(super) entries: Vec<(Option<FrameSequence>, Entry)>,
 }
 
 /// A Raft entry outside `raft`, in a checkpoint or a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LooseEntry {
-    term: u64,
-    is_roster: bool,
-    header: Bytes,
+    pub(super) term: u64,
+    pub(super) is_roster: bool,
+    pub(super) header: Bytes,
     pub payload: Bytes,
 }
 
@@ -171,8 +171,26 @@ pub(crate) fn read_journal(journal: Vec<JournalEntry>) -> Result<Journaled, Stri
 }
 
 impl Tail {
-    /// `None` if the replica has never been opened. What is known to be committed goes to `committed`.
-    pub(super) fn replay(
+    /// A replica that has never been opened founds its group if it is among `founders`, and else copies it.
+    /// What the journal shows to be committed goes to `committed`.
+    pub fn recover(
+        self,
+        owner @ (group, id): (GroupId, ReplicaId),
+        stored: Option<StoredReplica>,
+        founders: &[ReplicaId],
+        storage: &mut Storage,
+        committed: &mut Vec<Committed>,
+    ) -> Result<Replayed, String> {
+        let replayed = self.replay(stored, committed).map_err(|cause| format!("{cause} of {group:?}"))?;
+        Ok(replayed.unwrap_or_else(|| {
+            let roster = Roster::of(if founders.contains(&id) { founders } else { &[] });
+            write(owner, Event::Open(roster.clone()), (&[], Bytes::new()), storage);
+            Replayed { state: StoredReplica::new(roster).state, entries: Vec::new() }
+        }))
+    }
+
+    /// `None` if the replica has never been opened.
+    fn replay(
         self,
         stored: Option<StoredReplica>,
         committed: &mut Vec<Committed>,

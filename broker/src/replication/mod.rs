@@ -8,19 +8,22 @@
 //! timer runs only while something is unsettled. Safety rests on none of this.
 
 mod copy;
+mod either;
 mod follow;
 mod journaled;
 mod lead;
 mod memory_log;
 mod message;
 mod roster;
+mod sole;
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 pub(crate) use copy::Cutover;
-use journaled::{Event, LooseEntry, Replayed};
-pub(crate) use journaled::{GroupId, Journaled, Tail, decode, read_journal, write_identity};
+pub(crate) use either::PartitionReplica;
+use journaled::{Event, LooseEntry};
+pub(crate) use journaled::{GroupId, Journaled, Replayed, decode, read_journal, write_identity};
 use logmill_protocol::ids::LeaderEpoch;
 use logmill_storage::{FrameSequence, Storage};
 use memory_log::MemoryLog;
@@ -152,22 +155,8 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    /// A replica that has never been opened founds its group if it is among `founders`, and else copies it.
-    /// What the journal shows to be committed goes to `committed`.
-    pub fn open(
-        owner @ (group, id): (GroupId, ReplicaId),
-        (stored, tail): (Option<StoredReplica>, Tail),
-        founders: &[ReplicaId],
-        storage: &mut Storage,
-        committed: &mut Vec<Committed>,
-    ) -> Result<Self, String> {
-        let replayed = tail.replay(stored, committed).map_err(|cause| format!("{cause} of {group:?}"))?;
-        let Replayed { state, entries } = replayed.unwrap_or_else(|| {
-            let roster = Roster::of(if founders.contains(&id) { founders } else { &[] });
-            journaled::write(owner, Event::Open(roster.clone()), (&[], Bytes::new()), storage);
-            Replayed { state: StoredReplica::new(roster).state, entries: Vec::new() }
-        });
-        Ok(Self {
+    pub fn open(owner @ (group, id): (GroupId, ReplicaId), Replayed { state, entries }: Replayed) -> Self {
+        Self {
             group,
             id,
             unapplied: entries.iter().map(|(frame, entry)| (*frame, RaftIndex(entry.index))).collect(),
@@ -181,7 +170,7 @@ impl Replica {
             copying: Default::default(),
             floor: 0,
             timer: Default::default(),
-        })
+        }
     }
 
     /// Gives its share of the node's budget back.

@@ -12,7 +12,7 @@ use super::{Failure, Lane, Shard, Task};
 use crate::cluster::{Identity, MemberId};
 use crate::compaction::Progress;
 use crate::partition::State;
-use crate::replication::{Replica, ReplicaState, Roster, StoredReplica};
+use crate::replication::{ReplicaState, Roster, StoredReplica};
 
 const VERSION: u8 = 3;
 /// Deleted data leaves the disk at a checkpoint, so one follows this soon after the last.
@@ -109,17 +109,24 @@ impl Shard {
             compacted.entry(*id).or_insert(self.slots[id].partition.state.clone()).forget_aborts(*end);
         }
         let mut needed = Vec::new();
-        let mut stored = |replica: &Replica| {
-            let (stored, oldest) = replica.checkpoint(self.checkpointed.1);
+        let stale_before = self.checkpointed.1;
+        let mut keep = |(stored, oldest): (StoredReplica, Option<_>)| {
             needed.extend(oldest);
             stored
         };
         let snapshot = Snapshot {
             identity: Some(self.joining.identity.clone()),
-            controller_replica: self.control.replica.as_ref().map(&mut stored),
+            controller_replica: self
+                .control
+                .replica
+                .as_ref()
+                .map(|replica| keep(replica.checkpoint(stale_before))),
             controller: self.control.controller.snapshot().into(),
             partitions: partitions()
-                .map(|each| (each.id, stored(&each.replica), compacted.get(&each.id).unwrap_or(&each.state)))
+                .map(|each| {
+                    let state = compacted.get(&each.id).unwrap_or(&each.state);
+                    (each.id, keep(each.replica.checkpoint(stale_before)), state)
+                })
                 .collect(),
             compaction,
         };

@@ -78,11 +78,11 @@ impl Shard {
     pub(super) fn open_control(&mut self, charter: &Charter) -> Result<(), Failure> {
         let owner = (GroupId::Controller, self.member().replica(0));
         let tail = self.control.stored.as_mut().and_then(|stored| stored.journaled.tails.remove(&owner));
-        let stored = (self.control.stored_replica.take(), tail.unwrap_or_default());
+        let (stored, tail) = (self.control.stored_replica.take(), tail.unwrap_or_default());
         let (founders, mut committed) =
             (Vec::from_iter(charter.founders.iter().map(|id| id.replica(0))), Vec::new());
-        self.control.replica =
-            Some(Replica::open(owner, stored, &founders, &mut self.storage, &mut committed)?);
+        let replayed = tail.recover(owner, stored, &founders, &mut self.storage, &mut committed)?;
+        self.control.replica = Some(Replica::open(owner, replayed));
         self.control.is_stirred = true;
         self.apply_control(committed)
     }

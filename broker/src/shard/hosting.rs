@@ -15,7 +15,7 @@ use crate::compaction::Progress;
 use crate::controller::Change;
 use crate::coordinator::group;
 use crate::partition::{self, Partition};
-use crate::replication::{GroupId, Journaled, Replica, StoredReplica};
+use crate::replication::{GroupId, Journaled, PartitionReplica, StoredReplica};
 
 /// What the disk held of the partitions.
 #[derive(Default)]
@@ -109,7 +109,8 @@ impl Shard {
         let (owner, mut committed) = ((GroupId::Partition(id), own), Vec::new());
         let tail = stored.journaled.tails.remove(&owner).unwrap_or_default();
         let founders = placement.founders().unwrap_or_default();
-        let replica = Replica::open(owner, (replica, tail), founders, &mut self.storage, &mut committed)?;
+        let replayed = tail.recover(owner, replica, founders, &mut self.storage, &mut committed)?;
+        let replica = PartitionReplica::open(owner, replayed, self.peers.has_network(), &mut self.storage);
         self.slots
             .insert(id, Box::new(Slot::new(Partition::new(id, topic.clone(), replica, state), placement)));
         self.stir(id);

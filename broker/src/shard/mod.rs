@@ -317,8 +317,10 @@ impl Shard {
     }
 
     pub fn replicas(&self) -> impl Iterator<Item = (GroupId, &crate::replication::Replica)> {
-        let partitions =
-            self.slots.iter().map(|(id, slot)| (GroupId::Partition(*id), &slot.partition.replica));
+        let partitions = self
+            .slots
+            .iter()
+            .filter_map(|(id, slot)| Some((GroupId::Partition(*id), slot.partition.replica.raft()?)));
         partitions.chain(self.control.replica.iter().map(|replica| (GroupId::Controller, replica)))
     }
 

@@ -49,7 +49,7 @@ impl Shard {
     pub(super) fn replica(&self, group: GroupId) -> Option<&Replica> {
         match group {
             GroupId::Controller => self.control.replica.as_ref(),
-            GroupId::Partition(id) => self.slots.get(&id).map(|slot| &slot.partition.replica),
+            GroupId::Partition(id) => self.slots.get(&id)?.partition.replica.raft(),
         }
     }
 
@@ -62,7 +62,7 @@ impl Shard {
         self.stir_group(group);
         let replica = match group {
             GroupId::Controller => self.control.replica.as_mut()?,
-            GroupId::Partition(id) => &mut self.slots.get_mut(&id)?.partition.replica,
+            GroupId::Partition(id) => self.slots.get_mut(&id)?.partition.replica.raft_mut()?,
         };
         Some(act(replica, context!(self)))
     }
@@ -143,7 +143,7 @@ impl Shard {
             }
             is_shared
         };
-        self.stir_where(|slot| wake(&mut slot.partition.replica));
+        self.stir_where(|slot| slot.partition.replica.raft_mut().is_some_and(wake));
         self.control.replica.as_mut().map(wake);
         self.control.is_stirred = true;
         self.steward.note_change();

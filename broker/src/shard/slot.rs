@@ -12,7 +12,7 @@ use crate::cluster::{Holders, Placement};
 use crate::coordinator::Coordinator;
 use crate::coordinator::machine::{Effect, Reply};
 use crate::partition::Partition;
-use crate::replication::{Committed, GroupId, RaftIndex};
+use crate::replication::{Committed, GroupId, RaftIndex, Replica};
 
 pub(super) struct Slot {
     pub partition: Partition,
@@ -49,7 +49,7 @@ impl Slot {
 
     /// For an answer that rests on no entry of its own, which a deposed leader could otherwise give.
     pub fn wait_confirmed(&mut self, waiter: Waiter) {
-        let round = self.partition.replica.confirm();
+        let round = self.partition.replica.raft_mut().map_or(0, Replica::confirm);
         self.waiters.push_back((self.partition.replica.last_index(), round, waiter));
     }
 }
@@ -64,8 +64,9 @@ impl Shard {
         let slot = self.slots.get_mut(&id).expect("it was just there");
         let replica = &slot.partition.replica;
         let (epoch, applied, confirmed) =
-            (replica.leading_epoch(), replica.applied_index(), replica.confirmed());
-        let (is_internal, is_behind) = (slot.partition.topic.is_internal(), replica.copy_source().is_some());
+            (replica.leading_epoch(), replica.applied_index(), replica.raft().map_or(0, Replica::confirmed));
+        let (is_internal, is_behind) =
+            (slot.partition.topic.is_internal(), replica.raft().and_then(Replica::copy_source).is_some());
         if std::mem::replace(&mut slot.waiting_in, epoch) != epoch {
             // Another leader may yet commit their entries, or put others in their place.
             for (.., waiter) in std::mem::take(&mut slot.waiters) {
@@ -125,7 +126,7 @@ impl Shard {
     /// Lets go of a replica that is no longer this node's. Its data stays.
     pub(super) fn close(&mut self, id: PartitionId) {
         let Some(slot) = self.slots.remove(&id) else { return };
-        slot.partition.replica.close(&mut self.agenda);
+        slot.partition.replica.raft().into_iter().for_each(|replica| replica.close(&mut self.agenda));
         self.compactor.forget(id);
         self.fetches.notify(&slot.fetches);
         let code =

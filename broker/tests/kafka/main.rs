@@ -22,6 +22,7 @@ mod offsets;
 mod produce;
 mod producer;
 mod quotas;
+mod real_disk;
 mod retention;
 mod rights;
 mod seek;

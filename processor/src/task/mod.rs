@@ -38,7 +38,7 @@ use crate::permit::Permit;
 
 /// The time between commits while there is a backlog, or no output that anybody waits for.
 const COMMIT_INTERVAL_MS: RangeInclusive<u64> = 100..=1000;
-/// Within that range, the interval is this many times what the last commit took.
+/// Within that range, the interval is this many times what the last flush and commit took.
 const WORK_PER_COMMIT: u64 = 50;
 /// An idle job looks for added partitions this often.
 const FETCH_WAIT_MS_MAX: u64 = 1000;
@@ -102,6 +102,7 @@ impl Task {
         if !is_due && !is_caught_up {
             return Ok(Progress::Pending);
         }
+        let started_ms = self.client.now().steady_ms;
         self.engine.flush(&mut self.transaction)?;
         if self.is_pending() {
             let has_output =
@@ -110,6 +111,10 @@ impl Task {
                 return Ok(Progress::Pending);
             }
             self.commit()?;
+            let now_ms = self.client.now().steady_ms;
+            let interval_ms = WORK_PER_COMMIT * (now_ms - started_ms);
+            self.commit_due_ms =
+                now_ms + interval_ms.clamp(*COMMIT_INTERVAL_MS.start(), *COMMIT_INTERVAL_MS.end());
         }
         let blocked = self.deliver(is_finished)?;
         self.is_blocked = blocked.is_some();
@@ -211,17 +216,10 @@ impl Task {
     }
 
     fn commit(&mut self) -> Result<(), Fault> {
-        let started_ms = self.client.now().steady_ms;
         let written = std::mem::take(&mut self.transaction.written);
         let offsets = self.engine.save(written, &mut self.transaction)?;
         self.transaction.send_all()?;
         let committed = self.producer.0.commit(&self.group, &offsets);
-        committed.map_err(|error| Fault::Transient(format!("a commit failed: {error}")))?;
-
-        let now_ms = self.client.now().steady_ms;
-        let interval_ms = WORK_PER_COMMIT * (now_ms - started_ms);
-        self.commit_due_ms =
-            now_ms + interval_ms.clamp(*COMMIT_INTERVAL_MS.start(), *COMMIT_INTERVAL_MS.end());
-        Ok(())
+        committed.map_err(|error| Fault::Transient(format!("a commit failed: {error}")))
     }
 }
