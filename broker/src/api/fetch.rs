@@ -1,6 +1,7 @@
 //! Fetch, versions 4 to 18, for consumers. Version 13 names topics by id.
 //!
-//! Unlike Kafka: a response holds whole batches only, and a fetch session ends with its connection.
+//! Unlike Kafka: a response holds whole batches only, a fetch session ends with its connection, and polls are short
+//! just after a failover.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use logmill_protocol::messages::FetchRequest;
 
 use super::fetch_session::{FetchSession, Key, Wanted};
 use super::{Answer, Call};
-use crate::catalog::Topic;
+use crate::catalog::{Cluster, Topic};
 use crate::read;
 use crate::security::Operation;
 use crate::security::quota::Rate;
@@ -25,6 +26,9 @@ const ZSTD_FROM: i16 = 10;
 const READ_COMMITTED: i8 = 1;
 /// Of an answer while the node's memory for answers is used up.
 const SHORT_BYTES_MAX: usize = 256 << 10;
+/// For this long after a node is lost, polls are short.
+const UNSETTLED_MS: u64 = 10_000;
+const UNSETTLED_WAIT_MS_MAX: u64 = 100;
 
 pub(super) fn start(request: FetchRequest, call: Call, correlation_id: i32) -> Answer {
     Box::pin(async move {
@@ -87,6 +91,7 @@ async fn fetch(
     let amount = |number: i32| number.max(0) as usize;
     // A poll outlives a connection that is closed under it, so it must not be for ever.
     let wait_ms = (amount(request.max_wait_ms) as u64).min(call.node.settings.connections_max_idle_ms);
+    let wait_ms = patience_ms(wait_ms, &call.node.catalog.cluster(), call.node.clock.now().steady_ms);
     let is_short = call.node.answers.is_exhausted();
     let bytes_max = bytes_max.min(call.node.settings.fetch_max_bytes as usize).min(if is_short {
         SHORT_BYTES_MAX
@@ -109,6 +114,12 @@ async fn fetch(
     places.into_iter().map(|place| place.and_then(&mut next).map_err(expected)).collect()
 }
 
+/// A consumer asks for the partitions that have moved here only with its next poll, so they wait as long as this one.
+fn patience_ms(asked_ms: u64, cluster: &Cluster, now_ms: u64) -> u64 {
+    let is_unsettled = cluster.lost_ms.values().any(|lost_ms| now_ms < lost_ms + UNSETTLED_MS);
+    if is_unsettled { asked_ms.min(UNSETTLED_WAIT_MS_MAX) } else { asked_ms }
+}
+
 fn find_topic(key: &Key, call: &Call) -> Result<Arc<Topic>, ErrorCode> {
     let topic = match call.version {
         FIRST_TOPIC_ID_VERSION.. => call.topic_by_id(Operation::Read, key.topic_id)?,
@@ -129,4 +140,21 @@ fn by_topic(reported: Vec<(Key, Result<PartitionData, ErrorCode>)>) -> Vec<Topic
         }
     }
     topics
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::MemberId;
+
+    #[test]
+    fn polls_are_short_for_ten_seconds_after_a_node_is_lost() {
+        let lost = Cluster { lost_ms: [(MemberId(2), 1000)].into(), ..Cluster::default() };
+        let waits = [(5000, 1000), (20, 1000), (5000, 10_999), (5000, 11_000)];
+        assert_eq!(
+            waits.map(|(asked_ms, now_ms)| patience_ms(asked_ms, &lost, now_ms)),
+            [100, 20, 100, 5000]
+        );
+        assert_eq!(patience_ms(5000, &Cluster::default(), 0), 5000);
+    }
 }
