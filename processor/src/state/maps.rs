@@ -61,6 +61,11 @@ impl Maps {
         self.0.put_unless_after(self.0.horizon_ms(), key, subkey, value)
     }
 
+    /// Says that what [`Self::put_new`] adds is seldom removed before the next save, which makes that save quicker.
+    pub(crate) fn expect_lasting(&mut self) {
+        self.0.are_lasting = true;
+    }
+
     pub(crate) fn remove(&mut self, key: &[u8], subkey: &[u8]) -> Result<(), Fault> {
         self.0.remove(key, subkey)
     }

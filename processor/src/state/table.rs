@@ -40,8 +40,11 @@ pub(super) struct Table<R> {
     spilled_bytes: usize,
     /// The keys and subkeys of entries that were written since the last save, each after its length.
     written: Vec<u8>,
-    /// Likewise, of entries that the changelog holds and that are gone.
-    removed: Vec<u8>,
+    /// Likewise, each followed by its stored form, in order. Entries that the changelog holds and that are gone have
+    /// an empty one. They are saved first, with no search.
+    settled: Vec<u8>,
+    /// Whether entries that are put only if new will mostly outlive the next save, and so are settled at once.
+    pub(super) are_lasting: bool,
     /// The last place on disk that was found empty: a read of a new key is usually followed by its write.
     vacant: Vec<u8>,
     place: Vec<u8>,
@@ -103,7 +106,8 @@ impl<R: Resident> Table<R> {
             value_bytes: 0,
             spilled_bytes: 0,
             written: Vec::new(),
-            removed: Vec::new(),
+            settled: Vec::new(),
+            are_lasting: false,
             vacant: Vec::new(),
             place: Vec::new(),
             watch: None,
@@ -162,7 +166,11 @@ impl<R: Resident> Table<R> {
         self.value_bytes = self.value_bytes + Blob::heap_bytes(value) - Blob::heap_bytes(&cell.value);
         cell.value.set(value);
         (cell.written_ms, cell.is_unspilled) = (written_ms, true);
-        if !std::mem::replace(&mut cell.is_unsaved, true) {
+        if self.are_lasting && time_ms < i64::MAX {
+            cell.is_logged = true;
+            note(&mut self.settled, key, subkey);
+            put_bytes(&mut self.settled, cell.stored(&mut self.place));
+        } else if !std::mem::replace(&mut cell.is_unsaved, true) {
             note(&mut self.written, key, subkey);
         }
         Ok(true)
@@ -174,7 +182,8 @@ impl<R: Resident> Table<R> {
         self.entries -= 1;
         self.value_bytes -= Blob::heap_bytes(&cell.value);
         if cell.is_logged {
-            note(&mut self.removed, key, subkey);
+            note(&mut self.settled, key, subkey);
+            put_bytes(&mut self.settled, &[]);
         }
         if let Some(shelf) = self.shelf.as_mut().filter(|_| cell.spilled_bytes > 0) {
             shelf.remove(place_of(key, subkey, &mut self.place))?;
@@ -255,7 +264,7 @@ impl<R: Resident> Store for Table<R> {
     }
 
     fn has_changes(&self) -> bool {
-        !self.written.is_empty() || !self.removed.is_empty()
+        !self.written.is_empty() || !self.settled.is_empty()
     }
 
     fn save(&mut self, changelog: &mut Changelog) -> Result<(), Fault> {
@@ -266,7 +275,15 @@ impl<R: Resident> Store for Table<R> {
             changelog.write(key_group(key, subkey), &[&head, subkey], value)
         };
         // An entry that was removed and then written again gets its tombstone first.
-        for_each_name(&std::mem::take(&mut self.removed), |key, subkey| write(key, subkey, None))?;
+        let settled = std::mem::take(&mut self.settled);
+        let mut settled = Reader(&settled);
+        while !settled.0.is_empty() {
+            write(
+                settled.bytes()?,
+                settled.bytes()?,
+                Some(settled.bytes()?).filter(|form| !form.is_empty()),
+            )?;
+        }
         for_each_name(&std::mem::take(&mut self.written), |key, subkey| {
             let Some(cell) = self.resident.get_mut(key, subkey).filter(|cell| cell.is_unsaved) else {
                 return Ok(());
@@ -286,7 +303,7 @@ impl<R: Resident> Store for Table<R> {
     }
 
     fn size(&self) -> Size {
-        let notes_bytes = self.written.len() + self.removed.len();
+        let notes_bytes = self.written.len() + self.settled.len();
         let shelf_bytes = self.shelf.as_ref().map_or(0, Shelf::memory_bytes);
         let memory_bytes = self.resident.memory_bytes() + self.value_bytes + notes_bytes + shelf_bytes;
         Size { entries: self.entries, memory_bytes, spilled_bytes: self.spilled_bytes }

@@ -118,7 +118,15 @@ fn maps_equal_a_model_through_spills_and_restores() {
             let span =
                 if end.is_empty() { Span::ALL.from(start) } else { Span::ALL.from(start).before(&end) };
             match chance.random_range(0..300) {
-                0..150 => {
+                0..50 => {
+                    if seed > 0 {
+                        maps.expect_lasting();
+                    }
+                    let value = vec![chance.random(); chance.random_range(0..3)];
+                    assert_eq!(maps.put_new(key, start, &value).unwrap(), !model.contains_key(&name));
+                    model.entry(name).or_insert(value);
+                }
+                50..150 => {
                     let value = vec![chance.random(); chance.random_range(0..40)];
                     maps.put(key, start, &value).unwrap();
                     model.insert(name, value);

@@ -55,6 +55,12 @@ impl Aggregator {
         Ok(Self { calls: calls.collect::<Result<_, _>>()?, sets: Sets::new(tag), loads: 0 })
     }
 
+    /// For groups that no window ends.
+    pub(crate) fn lasting(mut self) -> Self {
+        self.sets.expect_lasting();
+        self
+    }
+
     pub(crate) fn store(&mut self) -> &mut dyn Store {
         self.sets.store()
     }

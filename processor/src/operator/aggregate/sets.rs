@@ -49,6 +49,10 @@ impl Sets {
         Self { entries: Maps::new(tag, None), subkey, entry, recent, hasher }
     }
 
+    pub(super) fn expect_lasting(&mut self) {
+        self.entries.expect_lasting();
+    }
+
     pub(super) fn store(&mut self) -> &mut dyn Store {
         self.entries.store()
     }

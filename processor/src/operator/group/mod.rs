@@ -70,7 +70,7 @@ impl GroupAggregate {
         ttl: Option<Duration>,
         is_mini_batch: bool,
     ) -> Result<Self, Fault> {
-        let aggregator = aggregator(&plan, &schema)?;
+        let aggregator = aggregator(&plan, &schema)?.lasting();
         // A group's collections must expire with it, and not one by one.
         let is_one_entry = !aggregator.has_collections();
         let mut stored = Values::new(0, ttl.filter(|_| is_one_entry));
