@@ -8,19 +8,25 @@ use super::{Partition, Proposal};
 use crate::settings::TopicConfig;
 
 impl Partition {
+    pub fn is_retention_due(&self, log: Option<&Log>, producer_expiration_ms: i64, now_ms: i64) -> bool {
+        !self.due(log, producer_expiration_ms, now_ms).is_empty()
+    }
+
     pub fn enforce_retention(&mut self, log: Option<&Log>, producer_expiration_ms: i64, now_ms: i64) {
+        for proposal in self.due(log, producer_expiration_ms, now_ms) {
+            self.propose(&proposal, Bytes::new());
+        }
+    }
+
+    fn due(&self, log: Option<&Log>, producer_expiration_ms: i64, now_ms: i64) -> Vec<Proposal> {
         if self.replica.serving_epoch().is_none() {
-            return;
+            return Vec::new();
         }
-        let config = &self.topic.config;
+        let (config, before_ms) = (&self.topic.config, now_ms - producer_expiration_ms);
         let start = log.filter(|_| config.delete).and_then(|log| new_start(log, config, now_ms));
-        if let Some(start) = start.filter(|start| *start > self.state.start) {
-            self.propose(&Proposal::AdvanceStart(start), Bytes::new());
-        }
-        let before_ms = now_ms - producer_expiration_ms;
-        if self.state.producers.values().any(|producer| producer.has_expired(before_ms)) {
-            self.propose(&Proposal::ExpireProducers { before_ms }, Bytes::new());
-        }
+        let trim = start.filter(|start| *start > self.state.start).map(Proposal::AdvanceStart);
+        let has_expired = self.state.producers.values().any(|producer| producer.has_expired(before_ms));
+        trim.into_iter().chain(has_expired.then_some(Proposal::ExpireProducers { before_ms })).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use logmill_protocol::ids::PartitionId;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Lane, Shard, Task};
+use super::{Failure, Lane, Shard, Slot, Task};
 use crate::cluster::{Identity, MemberId};
 use crate::compaction::Progress;
 use crate::partition::State;
@@ -18,13 +18,12 @@ const VERSION: u8 = 3;
 /// Deleted data leaves the disk at a checkpoint, so one follows this soon after the last.
 const GARBAGE_INTERVAL_MS: u64 = 500;
 
-/// Written from borrowed states and read into owned ones.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Snapshot<S = State> {
+#[derive(Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct Snapshot<P = Vec<(PartitionId, StoredReplica, State)>> {
     pub identity: Option<Identity>,
     pub controller_replica: Option<StoredReplica>,
     pub controller: Bytes,
-    pub partitions: Vec<(PartitionId, StoredReplica, S)>,
+    pub partitions: P,
     pub compaction: BTreeMap<PartitionId, Progress>,
 }
 
@@ -74,10 +73,19 @@ impl Snapshot {
     }
 }
 
-impl<S: Serialize> Snapshot<S> {
+/// Its partitions are counted and encoded already.
+impl Snapshot<(usize, &[u8])> {
     fn encode(&self) -> Bytes {
-        postcard::to_extend(self, vec![VERSION]).expect("a snapshot can be encoded").into()
+        let Self { identity, controller_replica, controller, partitions: (count, forms), compaction } = self;
+        let (mut front, mut back) = (vec![VERSION], Vec::new());
+        put(&mut front, &(identity, controller_replica, controller, count));
+        put(&mut back, compaction);
+        [&front, *forms, &back].concat().into()
     }
+}
+
+fn put(out: &mut Vec<u8>, part: &impl Serialize) {
+    *out = postcard::to_extend(part, std::mem::take(out)).expect("a snapshot can be encoded");
 }
 
 impl Shard {
@@ -101,33 +109,30 @@ impl Shard {
         if self.checkpoint_due_ms().is_none_or(|due_ms| due_ms > self.now.steady_ms) {
             return;
         }
-        let partitions = || self.slots.values().map(|slot| &slot.partition);
         // The manifest holds the offered drafts, so the state is as it will be once they are installed.
         let (mut compaction, mut compacted) = (self.compactor.progress.clone(), BTreeMap::new());
         for (id, (end, progress)) in &self.compactor.offered {
             compaction.insert(*id, *progress);
-            compacted.entry(*id).or_insert(self.slots[id].partition.state.clone()).forget_aborts(*end);
+            // Lent for a change, so that its last form is not used again.
+            let slot = self.slots.get_mut(id).expect("a deleted partition has no draft");
+            compacted.entry(*id).or_insert(slot.partition.state.clone()).forget_aborts(*end);
         }
-        let mut needed = Vec::new();
         let stale_before = self.checkpointed.1;
-        let mut keep = |(stored, oldest): (StoredReplica, Option<_>)| {
+        let (controller_replica, needed) =
+            self.control.replica.as_ref().map(|replica| replica.checkpoint(stale_before)).unzip();
+        let mut needed = Vec::from_iter(needed.flatten());
+        let partitions = self.slots.store(|Slot { partition, .. }, out| {
+            let ((replica, oldest), state) =
+                (partition.replica.checkpoint(stale_before), compacted.get(&partition.id));
+            put(out, &(partition.id, replica, state.unwrap_or(&partition.state)));
             needed.extend(oldest);
-            stored
-        };
+            oldest.is_none() && state.is_none()
+        });
         let snapshot = Snapshot {
             identity: Some(self.joining.identity.clone()),
-            controller_replica: self
-                .control
-                .replica
-                .as_ref()
-                .map(|replica| keep(replica.checkpoint(stale_before))),
+            controller_replica,
             controller: self.control.controller.snapshot().into(),
-            partitions: partitions()
-                .map(|each| {
-                    let state = compacted.get(&each.id).unwrap_or(&each.state);
-                    (each.id, keep(each.replica.checkpoint(stale_before)), state)
-                })
-                .collect(),
+            partitions,
             compaction,
         };
         let oldest_needed = needed.into_iter().min();
@@ -176,8 +181,15 @@ mod tests {
         let third =
             [&[3, 1, 9, 0, 1][..], &replica, &[1, b'c'], &partition, &[1, 16], &[0; 16], &[2, 6, 1, 8]]
                 .concat();
-        assert_eq!(snapshot.encode(), third);
-        assert_eq!(Snapshot::decode(&third), Ok(snapshot));
+        assert_eq!(Snapshot::decode(&third).as_ref(), Ok(&snapshot));
+        let Snapshot { identity, controller_replica, controller, partitions, compaction } = snapshot;
+        let mut form = Vec::new();
+        put(&mut form, &partitions[0]);
+        let partitions = (1, &form[..]);
+        assert_eq!(
+            Snapshot { identity, controller_replica, controller, partitions, compaction }.encode(),
+            third
+        );
         assert!(Snapshot::decode(&[4]).unwrap_err().contains("version 4"));
     }
 }

@@ -111,8 +111,7 @@ impl Shard {
         let founders = placement.founders().unwrap_or_default();
         let replayed = tail.recover(owner, replica, founders, &mut self.storage, &mut committed)?;
         let replica = PartitionReplica::open(owner, replayed, self.peers.has_network(), &mut self.storage);
-        self.slots
-            .insert(id, Box::new(Slot::new(Partition::new(id, topic.clone(), replica, state), placement)));
+        self.slots.insert(id, Slot::new(Partition::new(id, topic.clone(), replica, state), placement));
         self.stir(id);
         self.apply(id, &mut committed)
     }

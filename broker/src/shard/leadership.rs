@@ -47,7 +47,7 @@ impl Shard {
     }
 
     pub(super) fn announce_all(&mut self, to: MemberId) {
-        for (id, slot) in &self.slots {
+        for (id, slot) in self.slots.iter() {
             if let Some((epoch, in_sync)) = slot.announced.clone() {
                 self.peers.send(to, Message::Lead { partition: *id, epoch, in_sync });
             }

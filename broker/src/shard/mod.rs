@@ -22,6 +22,7 @@ mod peers;
 mod repair;
 mod room;
 mod slot;
+mod slots;
 mod steward;
 mod transactions;
 
@@ -40,9 +41,10 @@ pub(crate) use fetch::{Fetch, Found};
 pub(crate) use hold::Hold;
 use logmill_protocol::ErrorCode;
 use logmill_protocol::ids::PartitionId;
-use logmill_storage::{FrameSequence, Recovered, StableMap, Storage};
+use logmill_storage::{FrameSequence, Recovered, Storage};
 use rand::rngs::SmallRng;
 use slot::{Slot, Waiter};
+use slots::Slots;
 
 use crate::catalog::Catalog;
 use crate::clock::Now;
@@ -102,7 +104,7 @@ pub(crate) struct Shard {
     control: control::Control,
     steward: steward::Steward,
     currency: currency::Currency,
-    slots: StableMap<PartitionId, Box<Slot>>,
+    slots: Slots,
     /// Partitions whose replica has something new to act on.
     stirred: Vec<PartitionId>,
     leadership: leadership::Leadership,
@@ -152,7 +154,7 @@ impl Shard {
             storage,
             steward: Default::default(),
             currency: Default::default(),
-            slots: StableMap::default(),
+            slots: Slots::new(),
             stirred: Vec::new(),
             leadership: Default::default(),
             early: Default::default(),
@@ -325,7 +327,7 @@ impl Shard {
     }
 
     pub fn holds(&self, id: PartitionId) -> bool {
-        self.slots.contains_key(&id)
+        self.slots.get(&id).is_some()
     }
 
     /// Why this node has no replica of a partition.
@@ -357,7 +359,7 @@ impl Shard {
 
     /// Stirs the slots for which `visit` says so.
     fn stir_where(&mut self, mut visit: impl FnMut(&mut Slot) -> bool) {
-        for (id, slot) in &mut self.slots {
+        for (id, slot) in self.slots.iter_mut() {
             if visit(slot) && !std::mem::replace(&mut slot.stirred, true) {
                 self.stirred.push(*id);
             }
@@ -379,10 +381,14 @@ impl Shard {
     }
 
     fn enforce_retention(&mut self) {
-        let expiration_ms = self.settings.producer_id_expiration_ms as i64;
-        for (id, slot) in &mut self.slots {
-            slot.partition.enforce_retention(self.storage.log(*id), expiration_ms, self.now.wall_ms);
+        let (expiration_ms, now_ms) = (self.settings.producer_id_expiration_ms as i64, self.now.wall_ms);
+        let is_due = |(id, slot): &(&PartitionId, &Slot)| {
+            slot.partition.is_retention_due(self.storage.log(**id), expiration_ms, now_ms)
+        };
+        for id in Vec::from_iter(self.slots.iter().filter(is_due).map(|(id, _)| *id)) {
+            let slot = self.slots.get_mut(&id).expect("it was just there");
+            slot.partition.enforce_retention(self.storage.log(id), expiration_ms, now_ms);
+            self.stir(id);
         }
-        self.stir_where(|slot| slot.partition.has_proposals());
     }
 }

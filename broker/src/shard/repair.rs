@@ -124,7 +124,7 @@ impl Shard {
         let answer = move |batches| Message::Batches { partition, from, batches };
         let is_whole =
             |slot: &&super::Slot| !slot.partition.replica.is_hollow() && from >= self.clean_end(partition);
-        let Some(slot) = self.slots.get(&partition).map(|slot| &**slot).filter(is_whole) else {
+        let Some(slot) = self.slots.get(&partition).filter(is_whole) else {
             return self.peers.send(to, answer(Bytes::new()));
         };
         let limits =

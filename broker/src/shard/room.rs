@@ -47,7 +47,9 @@ impl Shard {
         self.room.full.retain(|other| *other != member);
         if self.peers.beat_of(member).is_some_and(|beat| beat.is_ready && !beat.has_room) {
             self.room.full.push(member);
-            Vec::from_iter(self.slots.keys().copied()).into_iter().for_each(|id| self.tell_start(id));
+            Vec::from_iter(self.slots.iter().map(|(id, _)| *id))
+                .into_iter()
+                .for_each(|id| self.tell_start(id));
         }
     }
 
@@ -67,7 +69,7 @@ impl Shard {
 
     /// Its own start follows before it can come to serve.
     pub(super) fn hear_start(&mut self, partition: PartitionId, start: Offset) {
-        if self.slots.contains_key(&partition) {
+        if self.slots.get(&partition).is_some() {
             self.compactor.pause(partition, self.now.steady_ms + RETRY_MS);
             self.storage.trim(partition, start);
         }

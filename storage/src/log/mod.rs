@@ -55,17 +55,29 @@ pub struct Log {
     end_offset: Offset,
     segments: Vec<Segment>,
     chunks: VecDeque<Chunk>,
+    /// Whether it has grown since the last checkpoint began. Checkpoints pass an idle log by.
+    has_grown: bool,
+    is_in_checkpoint: bool,
 }
 
 impl Log {
     pub(crate) fn open(meta: &LogMeta) -> Self {
         let segments = meta.segments.iter().copied().map(Segment::stored).collect();
-        Self { partition: meta.partition, end_offset: meta.end_offset, segments, chunks: VecDeque::new() }
+        Self::new(meta.partition, meta.end_offset, segments, VecDeque::new())
     }
 
     pub(crate) fn empty(partition: PartitionId, end_offset: Offset) -> Self {
         // Many partitions never have more than one of each.
-        Self { partition, end_offset, segments: Vec::with_capacity(1), chunks: VecDeque::with_capacity(1) }
+        Self::new(partition, end_offset, Vec::with_capacity(1), VecDeque::with_capacity(1))
+    }
+
+    fn new(
+        partition: PartitionId,
+        end_offset: Offset,
+        segments: Vec<Segment>,
+        chunks: VecDeque<Chunk>,
+    ) -> Self {
+        Self { partition, end_offset, segments, chunks, has_grown: false, is_in_checkpoint: false }
     }
 
     pub(crate) fn meta(&self) -> LogMeta {
@@ -142,7 +154,7 @@ impl Log {
         }
         let stored = self.chunks.back_mut().expect("there is one by now").push(batch, stamp);
         self.segments.last_mut().expect("there is one by now").note(&stored, now_ms);
-        self.end_offset = stored.end_offset();
+        (self.end_offset, self.has_grown) = (stored.end_offset(), true);
         stored
     }
 
@@ -229,6 +241,10 @@ impl Log {
 
     /// Queues all that the next manifest will rely on.
     pub(crate) fn prepare_checkpoint(&mut self, background: &mut Background) {
+        if !std::mem::take(&mut self.has_grown) {
+            return;
+        }
+        self.is_in_checkpoint = true;
         self.write_chunks(self.chunks.len(), background);
         for segment in &mut self.segments {
             segment.prepare_checkpoint(self.partition, background);
@@ -236,7 +252,9 @@ impl Log {
     }
 
     pub(crate) fn finish_checkpoint(&mut self) {
-        self.segments.iter_mut().for_each(Segment::finish_checkpoint);
+        if std::mem::take(&mut self.is_in_checkpoint) {
+            self.segments.iter_mut().for_each(Segment::finish_checkpoint);
+        }
     }
 
     pub(crate) fn chunks(&mut self) -> &mut VecDeque<Chunk> {
