@@ -12,6 +12,8 @@ use parquet::file::reader::{ChunkReader, Length};
 use crate::outside::Io;
 use crate::outside::io::describe;
 
+pub(super) const GONE: &str = "it was removed or cut short after the deploy";
+
 /// If the store cannot be reached, the error's kind is `Other`.
 #[derive(Clone)]
 pub(super) struct File {
@@ -34,11 +36,17 @@ impl File {
         let read = self.io.wait(self.store.get_range(&self.path, range.clone()));
         match read.map_err(io::Error::other)? {
             Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
-            Ok(_) | Err(object_store::Error::NotFound { .. }) => {
-                Err(io::Error::new(io::ErrorKind::NotFound, "it was removed or cut short after the deploy"))
-            }
-            Err(error) => Err(io::Error::other(describe(&error))),
+            Err(error) if !self.is_gone() => Err(io::Error::other(describe(&error))),
+            _ => Err(io::Error::new(io::ErrorKind::NotFound, GONE)),
         }
+    }
+
+    /// A store has no error of its own for a range that starts past a file's end.
+    fn is_gone(&self) -> bool {
+        self.io.wait(self.store.head(&self.path)).is_ok_and(|found| match found {
+            Ok(found) => found.size < self.size,
+            Err(error) => matches!(error, object_store::Error::NotFound { .. }),
+        })
     }
 }
 

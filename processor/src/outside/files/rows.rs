@@ -9,7 +9,7 @@ use logmill_sql::plan::{Format, JsonOptions};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
-use super::file::File;
+use super::file::{File, GONE};
 use crate::format::Encoder;
 use crate::format::avro::container;
 
@@ -111,5 +111,36 @@ fn next_rows(batches: &mut ParquetRecordBatchReader, schema: &SchemaRef) -> io::
 /// The library keeps only the text of an error of the store, which it calls external.
 fn from_parquet(error: impl ToString) -> io::Error {
     let text = error.to_string();
-    if text.contains("External: ") { io::Error::other(text) } else { invalid(text) }
+    match text {
+        _ if text.contains(GONE) => invalid(GONE),
+        _ if text.contains("External: ") => io::Error::other(text),
+        _ => invalid(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::datatypes::Schema;
+    use object_store::local::LocalFileSystem;
+
+    use super::*;
+    use crate::outside::Io;
+
+    #[test]
+    fn a_file_that_was_removed_or_cut_short_is_not_tried_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Arc::new(LocalFileSystem::new_with_prefix(folder.path()).unwrap());
+        std::fs::write(folder.path().join("short"), "{}").unwrap();
+        std::fs::write(folder.path().join("empty"), "").unwrap();
+        for name in ["removed", "short", "empty"] {
+            for format in [Format::Parquet, Format::Json(JsonOptions::default())] {
+                let file = File::new(store.clone(), name.into(), 100, Io::new(Default::default()));
+                let error = open(file, &format, &Arc::new(Schema::empty())).err().unwrap();
+                assert_eq!(error.to_string(), GONE, "{name} as {format:?}");
+                assert_ne!(error.kind(), io::ErrorKind::Other);
+            }
+        }
+    }
 }
