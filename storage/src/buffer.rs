@@ -17,14 +17,20 @@ pub(crate) const SLAB_BYTES: usize = 2 << 20;
 const HEAP_BYTES_MAX: usize = SLAB_BYTES / 4;
 
 pub(crate) struct Pool {
-    spare: Mutex<Vec<MmapMut>>,
-    spare_max: usize,
+    slabs: Mutex<Slabs>,
+    kept_max: usize,
+}
+
+#[derive(Default)]
+struct Slabs {
+    spare: Vec<MmapMut>,
+    in_use: usize,
 }
 
 impl Pool {
-    /// Slabs that come back beyond `spare_bytes_max` return to the operating system.
-    pub fn new(spare_bytes_max: usize) -> Arc<Self> {
-        Arc::new(Self { spare: Mutex::default(), spare_max: spare_bytes_max / SLAB_BYTES })
+    /// A slab that comes back returns to the operating system while all, in use or not, exceed `kept_bytes_max`.
+    pub fn new(kept_bytes_max: usize) -> Arc<Self> {
+        Arc::new(Self { slabs: Mutex::default(), kept_max: kept_bytes_max / SLAB_BYTES })
     }
 
     /// A buffer that starts on a block boundary and has room for at least `bytes`, in whole blocks.
@@ -38,13 +44,28 @@ impl Pool {
                 Memory::Heap { _owned: memory },
             );
         }
-        let recycled = if bytes <= SLAB_BYTES { self.spare().pop() } else { None };
+        let recycled = if bytes <= SLAB_BYTES { self.take_spare() } else { None };
         let mut map = recycled.unwrap_or_else(|| map(bytes.next_multiple_of(SLAB_BYTES)));
         Buffer::new(NonNull::from(&mut map[..]), Memory::Mapped { map: Some(map), pool: self.clone() })
     }
 
-    fn spare(&self) -> std::sync::MutexGuard<'_, Vec<MmapMut>> {
-        self.spare.lock().expect("no thread panics while it holds the pool")
+    /// With none, the caller maps a slab.
+    fn take_spare(&self) -> Option<MmapMut> {
+        let mut slabs = self.slabs();
+        slabs.in_use += 1;
+        slabs.spare.pop()
+    }
+
+    fn give_back(&self, slab: MmapMut) {
+        let mut slabs = self.slabs();
+        slabs.in_use -= 1;
+        if slabs.in_use + slabs.spare.len() < self.kept_max {
+            slabs.spare.push(slab);
+        }
+    }
+
+    fn slabs(&self) -> std::sync::MutexGuard<'_, Slabs> {
+        self.slabs.lock().expect("no thread panics while it holds the pool")
     }
 }
 
@@ -63,11 +84,10 @@ enum Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let Self::Mapped { map, pool } = self {
-            let mut spare = pool.spare();
-            if spare.len() < pool.spare_max {
-                spare.extend(map.take_if(|map| map.len() == SLAB_BYTES));
-            }
+        if let Self::Mapped { map, pool } = self
+            && let Some(slab) = map.take_if(|map| map.len() == SLAB_BYTES)
+        {
+            pool.give_back(slab);
         }
     }
 }
@@ -140,5 +160,21 @@ impl AsRef<[u8]> for View {
             let start = self.shared.bytes.cast::<u8>().add(self.range.start);
             std::slice::from_raw_parts(start.as_ptr(), self.range.len())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slabs_in_use_count_against_those_that_are_kept() {
+        let pool = Pool::new(3 * SLAB_BYTES);
+        let mut buffers = Vec::from_iter([1, 1, 2, 1, 1, 1].map(|slabs| pool.aligned(slabs * SLAB_BYTES)));
+        let spare = [2, 0].map(|left| {
+            buffers.truncate(left);
+            pool.slabs().spare.len()
+        });
+        assert_eq!(spare, [1, 3]);
     }
 }

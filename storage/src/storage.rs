@@ -125,7 +125,8 @@ pub struct Storage {
 impl Storage {
     /// Opens a data folder, or makes one. This is the only call that waits for the disk.
     pub fn open(disk: Arc<dyn Disk>, options: &Options) -> Result<(Self, Recovered)> {
-        let pool = Pool::new(options.cache_bytes + options.unwritten_bytes_max);
+        // What a burst of writes took is kept, unless the cache says that memory is scarce.
+        let pool = Pool::new(options.cache_bytes + options.unwritten_bytes_max.min(options.cache_bytes));
         let folders = (&*options.data_dir, &*options.journal_dir);
         let files = Files::new(disk, pool.clone(), folders, Reserve::new(options.reserve_bytes));
         let mut locks = Vec::new();
