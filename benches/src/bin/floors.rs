@@ -9,6 +9,7 @@
 use std::hint::black_box;
 use std::io::{IoSlice, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -27,6 +28,11 @@ const BLOCK_BYTES: usize = 4096;
 const PERIOD: Duration = Duration::from_micros(500);
 const SMALL_STEPS: usize = 4000;
 const RECORD: &str = r#"{"deviceId":"sensor-12345","region":"region-5","temperature":21.57,"humidity":40,"eventTs":"2026-06-01T00:00:01.234Z"}"#;
+
+/// Of a piece in the memory.
+fn place(turn: usize) -> Range<usize> {
+    turn % MEMORY_PIECES * PIECE_BYTES..(turn % MEMORY_PIECES + 1) * PIECE_BYTES
+}
 
 /// Seconds, and CPU seconds.
 fn cost(work: impl FnOnce() -> Result<()>) -> Result<[f64; 2]> {
@@ -59,6 +65,20 @@ fn report_small(name: &str, mut step: impl FnMut(usize) -> Result<()>) -> Result
     Ok(())
 }
 
+/// A virtual disk may be far slower at blocks that it has yet to provide.
+fn report_new_blocks(folder: &Path, memory: &[u8]) -> Result<()> {
+    let mut file = None;
+    report_gb("write directly to a new file", |turn| {
+        if turn == 0 {
+            let name = rand::random::<u64>().to_string();
+            file = Some(RealDisk.open(&folder.join(name), Access::WriteDirect)?);
+        }
+        let (file, piece) = (file.as_ref().expect("it is open"), &memory[place(turn)]);
+        file.write_at(&mut [IoSlice::new(piece)], (turn * PIECE_BYTES) as u64)?;
+        if turn + 1 == PIECES_A_GB { Ok(file.sync()?) } else { Ok(()) }
+    })
+}
+
 /// As the journal and the segments do: each writes all of a GB.
 fn report_two_writers(folder: &Path, memory: &[u8]) -> Result<()> {
     let write_all = |name: &str| -> Result<()> {
@@ -75,7 +95,7 @@ fn report_two_writers(folder: &Path, memory: &[u8]) -> Result<()> {
         })
     };
     let best = (0..ROUNDS).try_fold(f64::MAX, |best, _| cost(both).map(|[seconds, _]| best.min(seconds)))?;
-    println!("write directly to two files at once: {best:.3} s for a GB in each");
+    println!("overwrite two files at once: {best:.3} s for a GB in each");
     Ok(())
 }
 
@@ -94,7 +114,6 @@ fn main() -> Result<()> {
     let mut memory = MmapMut::map_anon(MEMORY_PIECES * PIECE_BYTES)?;
     memory.advise(memmap2::Advice::HugePage)?;
     rand::fill(&mut memory[..]);
-    let place = |turn: usize| turn % MEMORY_PIECES * PIECE_BYTES..(turn % MEMORY_PIECES + 1) * PIECE_BYTES;
 
     let mut piece = vec![1; PIECE_BYTES];
     let mut socket = connected(move |far| far.read_exact(&mut piece))?;
@@ -119,7 +138,8 @@ fn main() -> Result<()> {
     let write = |bytes: &[u8], position: usize| {
         Ok(file.write_at(&mut [IoSlice::new(bytes)], position as u64).and_then(|()| file.sync())?)
     };
-    report_gb("write directly and sync", |turn| write(&memory[place(turn)], turn * PIECE_BYTES))?;
+    report_new_blocks(folder.path(), &memory)?;
+    report_gb("overwrite directly and sync", |turn| write(&memory[place(turn)], turn * PIECE_BYTES))?;
     report_two_writers(folder.path(), &memory)?;
     report_small("write a block and sync", |turn| write(&memory[..BLOCK_BYTES], turn * BLOCK_BYTES))?;
     report_gb("read directly", |turn| {
