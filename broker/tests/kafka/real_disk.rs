@@ -58,7 +58,7 @@ fn readers_of_old_data_get_each_record_within_their_limits_however_they_interlea
     let mut readers = [ids[0], ids[0], ids[0], ids[1]].map(|id| (id, Offset(0), Vec::new()));
     while readers.iter().any(|(.., seen)| seen.len() < RECORDS) {
         let (partition, offset, seen) = &mut readers[random.random_range(0..4)];
-        let bytes_max = [100, 50_000, 50_000, 50_000, 200_000][random.random_range(0..5)];
+        let bytes_max = [100, 70_000, 70_000, 70_000, 200_000][random.random_range(0..5)];
         let (values, next) =
             read(&broker.client(), FetchFrom { partition: *partition, offset: *offset, bytes_max });
         assert!(values.len() == 1 || values.concat().len() <= bytes_max);
