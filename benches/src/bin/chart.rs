@@ -8,7 +8,7 @@ const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
 const WIDTH: usize = 800;
 const ROW_HEIGHT: usize = 22;
 const TOP: usize = 44;
-const LABEL_END: usize = 290;
+const LABEL_END: usize = 306;
 const TICKS: [f64; 8] = [1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0];
 
 /// The scale is logarithmic.
