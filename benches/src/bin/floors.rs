@@ -43,10 +43,15 @@ fn cost(work: impl FnOnce() -> Result<()>) -> Result<[f64; 2]> {
 
 /// Of a step for each piece of a GB.
 fn report_gb(name: &str, mut step: impl FnMut(usize) -> Result<()>) -> Result<()> {
+    report_rounds(name, |_| (0..PIECES_A_GB).try_for_each(&mut step))
+}
+
+/// Each round does a GB.
+fn report_rounds(name: &str, mut work: impl FnMut(usize) -> Result<()>) -> Result<()> {
     let mut best = [f64::MAX; 2];
-    for _ in 0..ROUNDS {
-        let round = cost(|| (0..PIECES_A_GB).try_for_each(&mut step))?;
-        best = [0, 1].map(|figure| best[figure].min(round[figure]));
+    for round in 0..ROUNDS {
+        let spent = cost(|| work(round))?;
+        best = [0, 1].map(|figure| best[figure].min(spent[figure]));
     }
     println!("{name}: {:.3} s and {:.3} CPU-s a GB", best[0], best[1]);
     Ok(())
@@ -65,29 +70,18 @@ fn report_small(name: &str, mut step: impl FnMut(usize) -> Result<()>) -> Result
     Ok(())
 }
 
-/// A virtual disk may be far slower at blocks that it has yet to provide.
-fn report_new_blocks(folder: &Path, memory: &[u8]) -> Result<()> {
-    let mut file = None;
-    report_gb("write directly to a new file", |turn| {
-        if turn == 0 {
-            let name = rand::random::<u64>().to_string();
-            file = Some(RealDisk.open(&folder.join(name), Access::WriteDirect)?);
-        }
-        let (file, piece) = (file.as_ref().expect("it is open"), &memory[place(turn)]);
-        file.write_at(&mut [IoSlice::new(piece)], (turn * PIECE_BYTES) as u64)?;
-        if turn + 1 == PIECES_A_GB { Ok(file.sync()?) } else { Ok(()) }
-    })
+/// With one sync, at the end.
+fn write_gb(path: &Path, memory: &[u8]) -> Result<()> {
+    let file = RealDisk.open(path, Access::WriteDirect)?;
+    for turn in 0..PIECES_A_GB {
+        file.write_at(&mut [IoSlice::new(&memory[place(turn)])], (turn * PIECE_BYTES) as u64)?;
+    }
+    Ok(file.sync()?)
 }
 
 /// As the journal and the segments do: each writes all of a GB.
 fn report_two_writers(folder: &Path, memory: &[u8]) -> Result<()> {
-    let write_all = |name: &str| -> Result<()> {
-        let file = RealDisk.open(&folder.join(name), Access::WriteDirect)?;
-        for (turn, piece) in (0..PIECES_A_GB).zip(memory.chunks(PIECE_BYTES).cycle()) {
-            file.write_at(&mut [IoSlice::new(piece)], (turn * PIECE_BYTES) as u64)?;
-        }
-        Ok(file.sync()?)
-    };
+    let write_all = |name: &str| write_gb(&folder.join(name), memory);
     let both = || {
         std::thread::scope(|scope| {
             let other = scope.spawn(|| write_all("second"));
@@ -138,7 +132,10 @@ fn main() -> Result<()> {
     let write = |bytes: &[u8], position: usize| {
         Ok(file.write_at(&mut [IoSlice::new(bytes)], position as u64).and_then(|()| file.sync())?)
     };
-    report_new_blocks(folder.path(), &memory)?;
+    // A virtual disk may be far slower at blocks that it has yet to provide.
+    report_rounds("write directly to a new file", |round| {
+        write_gb(&folder.path().join(round.to_string()), &memory)
+    })?;
     report_gb("overwrite directly and sync", |turn| write(&memory[place(turn)], turn * PIECE_BYTES))?;
     report_two_writers(folder.path(), &memory)?;
     report_small("write a block and sync", |turn| write(&memory[..BLOCK_BYTES], turn * BLOCK_BYTES))?;

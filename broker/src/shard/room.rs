@@ -69,7 +69,7 @@ impl Shard {
 
     /// Its own start follows before it can come to serve.
     pub(super) fn hear_start(&mut self, partition: PartitionId, start: Offset) {
-        if self.slots.get(&partition).is_some() {
+        if self.holds(partition) {
             self.compactor.pause(partition, self.now.steady_ms + RETRY_MS);
             self.storage.trim(partition, start);
         }
